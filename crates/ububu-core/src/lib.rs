@@ -1,0 +1,48 @@
+//! Targets, noise, vector maths and Gaussian references for ububu.
+//!
+//! Chains advance in *blocks*. A block is a contiguous `ndarray` matrix with one row per chain, so a row is
+//! a plain slice and a regression's gradient is a matrix product.
+
+mod error;
+pub mod linalg;
+mod potential;
+mod quantities;
+mod reference;
+pub mod simd;
+mod stream;
+mod target;
+
+pub use error::{Error, ModelError, Result, require, require_positive};
+pub use ndarray;
+pub use potential::{Potential, Whitened};
+pub use quantities::{Quantities, TestFunction};
+pub use reference::Reference;
+pub use stream::{Purpose, Stream, StreamKey};
+pub use target::{Density, Target};
+
+use ndarray::ArrayRef2;
+
+/// A block's entries, chain after chain.
+///
+/// # Panics
+/// If the block is not contiguous with one row per chain. Every block that ububu hands out is.
+pub fn flat(block: &ArrayRef2<f64>) -> &[f64] {
+    block.as_slice().expect("a block is contiguous")
+}
+
+/// The mutable form of [`flat`].
+pub fn flat_mut(block: &mut ArrayRef2<f64>) -> &mut [f64] {
+    block.as_slice_mut().expect("a block is contiguous")
+}
+
+/// One chain of a block.
+pub fn row(block: &ArrayRef2<f64>, chain: usize) -> &[f64] {
+    let dim = block.ncols();
+    &flat(block)[chain * dim..][..dim]
+}
+
+/// The mutable form of [`row`].
+pub fn row_mut(block: &mut ArrayRef2<f64>, chain: usize) -> &mut [f64] {
+    let dim = block.ncols();
+    &mut flat_mut(block)[chain * dim..][..dim]
+}

@@ -1,0 +1,71 @@
+use ndarray::ArrayRef2;
+
+use crate::{ModelError, row, row_mut};
+
+/// Named functions of a target's coordinates, whose posterior means and sds are wanted.
+pub trait Quantities: Sync {
+    /// One name for each value.
+    fn names(&self) -> Vec<String>;
+
+    /// Overwrites `values` with the quantities at the point `x`.
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError>;
+
+    /// [`evaluate`](Self::evaluate) for a block with one point in each row.
+    fn evaluate_block(&self, points: &ArrayRef2<f64>, values: &mut ArrayRef2<f64>) -> Result<(), ModelError> {
+        (0..points.nrows()).try_for_each(|chain| self.evaluate(row(points, chain), row_mut(values, chain)))
+    }
+
+    /// Whether this quantity is always 0 or 1, so that its mean is a probability.
+    fn is_indicator(&self, _index: usize) -> bool {
+        false
+    }
+
+    /// Whether this quantity has jumps. Such a quantity needs more replicas at fine step sizes.
+    fn is_discontinuous(&self, index: usize) -> bool {
+        self.is_indicator(index)
+    }
+}
+
+/// [`Quantities`] made from a closure that writes one value for each name.
+///
+/// ```
+/// use ububu_core::TestFunction;
+///
+/// let polar = TestFunction::new(["radius", "angle"], |x, values| {
+///     values[0] = x[0].hypot(x[1]);
+///     values[1] = x[1].atan2(x[0]);
+/// });
+/// let positive = TestFunction::indicators(["positive"], |x, values| values[0] = f64::from(x[0] > 0.0));
+/// ```
+pub struct TestFunction<F> {
+    names: Vec<String>,
+    indicators: bool,
+    function: F,
+}
+
+impl<F: Fn(&[f64], &mut [f64]) + Sync> TestFunction<F> {
+    /// Continuous quantities.
+    pub fn new(names: impl IntoIterator<Item: Into<String>>, function: F) -> Self {
+        Self { names: names.into_iter().map(Into::into).collect(), indicators: false, function }
+    }
+
+    /// Quantities that are 0 or 1.
+    pub fn indicators(names: impl IntoIterator<Item: Into<String>>, function: F) -> Self {
+        Self { indicators: true, ..Self::new(names, function) }
+    }
+}
+
+impl<F: Fn(&[f64], &mut [f64]) + Sync> Quantities for TestFunction<F> {
+    fn names(&self) -> Vec<String> {
+        self.names.clone()
+    }
+
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        (self.function)(x, values);
+        Ok(())
+    }
+
+    fn is_indicator(&self, _index: usize) -> bool {
+        self.indicators
+    }
+}

@@ -1,0 +1,160 @@
+use ndarray::{Array1, Array2, ArrayRef2, s};
+use serde::{Deserialize, Serialize};
+
+use crate::linalg::{cholesky, multiply, product, solve_lower};
+use crate::simd::vectorized;
+use crate::{Error, Result, flat, flat_mut, require, require_positive};
+
+/// A Gaussian N(μ, LLᵀ) that approximates a target. Chains run in z, where x = μ + Lz.
+///
+/// L is lower triangular on the leading coordinates and diagonal on the rest. Either part may be empty.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reference {
+    mean: Vec<f64>,
+    corner: Array2<f64>,
+    scales: Vec<f64>,
+}
+
+impl Reference {
+    /// N(0, I), under which z is x.
+    pub fn standard(dim: usize) -> Self {
+        Self { mean: vec![0.0; dim], corner: Array2::zeros((0, 0)), scales: vec![1.0; dim] }
+    }
+
+    /// Independent coordinates with these means and standard deviations.
+    pub fn diagonal(mean: Vec<f64>, sds: Vec<f64>) -> Result<Self> {
+        Self::new(mean, &Array2::zeros((0, 0)), sds)
+    }
+
+    /// A Gaussian with a full covariance matrix.
+    pub fn dense(mean: Vec<f64>, covariance: &ArrayRef2<f64>) -> Result<Self> {
+        Self::new(mean, covariance, Vec::new())
+    }
+
+    /// The leading coordinates have this `covariance`. The rest are independent, with these `sds`.
+    pub fn new(mean: Vec<f64>, covariance: &ArrayRef2<f64>, sds: Vec<f64>) -> Result<Self> {
+        Self::from_parts(mean, factor(covariance, "covariance")?, sds)
+    }
+
+    /// As [`new`](Self::new), from the inverse of the covariance.
+    pub fn from_precision(mean: Vec<f64>, precision: &ArrayRef2<f64>, sds: Vec<f64>) -> Result<Self> {
+        // Factoring in reverse order makes the inverse transpose lower triangular, with no second factoring.
+        let reversed = factor(&precision.slice(s![..;-1, ..;-1]), "precision")?;
+        let mut inverse = Array2::eye(reversed.nrows());
+        solve_lower(&reversed, &mut inverse);
+        let corner = inverse.t().slice(s![..;-1, ..;-1]).as_standard_layout().into_owned();
+        Self::from_parts(mean, corner, sds)
+    }
+
+    fn from_parts(mean: Vec<f64>, corner: Array2<f64>, scales: Vec<f64>) -> Result<Self> {
+        let dim = corner.nrows() + scales.len();
+        require(mean.len() == dim, "the length of the reference's mean", &dim.to_string(), mean.len())?;
+        mean.iter().try_for_each(|mean| require(mean.is_finite(), "a reference mean", "finite", mean))?;
+        scales.iter().chain(corner.diag()).try_for_each(|&sd| require_positive("a reference sd", sd))?;
+        Ok(Self { mean, corner, scales })
+    }
+
+    /// The number of coordinates.
+    pub fn dim(&self) -> usize {
+        self.mean.len()
+    }
+
+    /// The number of leading coordinates that are correlated.
+    pub fn dense_dim(&self) -> usize {
+        self.corner.nrows()
+    }
+
+    /// The mean, μ.
+    pub fn mean(&self) -> &[f64] {
+        &self.mean
+    }
+
+    /// The variance of each coordinate.
+    pub fn variances(&self) -> Vec<f64> {
+        let leading = self.corner.rows().into_iter().map(|row| row.dot(&row));
+        leading.chain(self.scales.iter().map(|scale| scale * scale)).collect()
+    }
+
+    /// ln det L, the logarithm of the Gaussian's volume up to a constant.
+    pub fn log_volume(&self) -> f64 {
+        self.corner.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum()
+    }
+
+    /// Writes Lz for each row z.
+    pub fn apply(&self, z: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
+        self.transform(&self.corner.t(), z, out);
+    }
+
+    /// Writes Lᵀg for each row g, which turns a gradient in x into one in z.
+    pub fn apply_transpose(&self, gradients: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
+        self.transform(&self.corner, gradients, out);
+    }
+
+    fn transform(&self, corner: &ArrayRef2<f64>, rows: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
+        let (dense, dim) = (self.dense_dim(), self.dim());
+        if dense == dim {
+            return multiply(out, rows, corner);
+        }
+        if dense > 0 {
+            multiply(&mut out.slice_mut(s![.., ..dense]), &rows.slice(s![.., ..dense]), corner);
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (out, row) in flat_mut(out).chunks_exact_mut(dim).zip(flat(rows).chunks_exact(dim)) {
+                    for ((out, entry), scale) in out[dense..].iter_mut().zip(&row[dense..]).zip(&self.scales)
+                    {
+                        *out = entry * scale;
+                    }
+                }
+            },
+        );
+    }
+
+    /// Writes x = μ + Lz for each row z.
+    pub fn colour(&self, z: &ArrayRef2<f64>, points: &mut ArrayRef2<f64>) {
+        self.apply(z, points);
+        for point in flat_mut(points).chunks_exact_mut(self.dim()) {
+            point.iter_mut().zip(&self.mean).for_each(|(x, mean)| *x += mean);
+        }
+    }
+
+    /// z = L⁻¹(x − μ) for each row x.
+    pub fn whiten(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
+        let mut z = Array2::from_shape_fn(points.dim(), |(chain, i)| points[(chain, i)] - self.mean[i]);
+        let (leading, mut rest) = z.view_mut().split_at(ndarray::Axis(1), self.dense_dim());
+        solve_lower(&self.corner, &mut leading.reversed_axes());
+        rest /= &ndarray::aview1(&self.scales);
+        z
+    }
+
+    /// The Gaussian of x when z follows `inner` and not N(0, I).
+    pub fn compose(&self, inner: &Self) -> Self {
+        let mut mean = Array2::zeros((1, self.dim()));
+        self.colour(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
+        let dense = self.dense_dim().max(inner.dense_dim());
+        let ((outer_corner, outer_scales), (inner_corner, inner_scales)) =
+            (self.split(dense), inner.split(dense));
+        Self {
+            mean: mean.into_iter().collect(),
+            corner: product(&outer_corner, &inner_corner),
+            scales: outer_scales.iter().zip(inner_scales).map(|(outer, inner)| outer * inner).collect(),
+        }
+    }
+
+    /// L with its corner grown to `dense` coordinates.
+    fn split(&self, dense: usize) -> (Array2<f64>, &[f64]) {
+        let own = self.dense_dim();
+        let (absorbed, rest) = self.scales.split_at(dense - own);
+        let mut corner = Array2::zeros((dense, dense));
+        corner.slice_mut(s![..own, ..own]).assign(&self.corner);
+        corner.diag_mut().slice_mut(s![own..]).assign(&Array1::from(absorbed.to_vec()));
+        (corner, rest)
+    }
+}
+
+fn factor(matrix: &ArrayRef2<f64>, name: &str) -> Result<Array2<f64>> {
+    let shape = format!("{} × {}", matrix.nrows(), matrix.ncols());
+    require(matrix.is_square(), &format!("the reference's {name}"), "square", shape)?;
+    cholesky(matrix).ok_or_else(|| Error::Input(format!("the reference's {name} is not positive definite")))
+}

@@ -1,0 +1,1 @@
+//! Couplings and meeting-time estimators.

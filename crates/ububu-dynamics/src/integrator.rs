@@ -1,0 +1,161 @@
+use ndarray::Array2;
+use serde::{Deserialize, Serialize};
+use ububu_core::simd::{add_scaled, vectorized};
+use ububu_core::{Potential, Result, Stream, flat, flat_mut, require, require_positive};
+
+use crate::{Flow, Phase};
+
+/// The order in which an integrator applies flows and kicks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Scheme {
+    /// kick(h/2), flow(h), kick(h/2). Strong order 2, for one gradient and two normals a coordinate.
+    Bub,
+    /// flow(h/2), kick(h), flow(h/2). Strong order 2, for one gradient and four normals a coordinate.
+    Ubu,
+}
+
+impl Scheme {
+    /// Into how many equal parts a step divides the Brownian path.
+    fn noise_parts(self) -> usize {
+        match self {
+            Self::Bub => 1,
+            Self::Ubu => 2,
+        }
+    }
+}
+
+/// A kinetic Langevin discretisation, apart from its step size h.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Dynamics {
+    /// The splitting.
+    pub scheme: Scheme,
+    /// γ.
+    pub friction: f64,
+    /// ω. With 1, a standard Gaussian is integrated exactly. With 0, the kick applies the whole gradient.
+    pub frequency: f64,
+    /// Each component of the force is clipped to ± this / h, which stops a steep gradient from throwing a
+    /// chain away and vanishes with h. `None` does not clip.
+    pub taming: Option<f64>,
+}
+
+impl Dynamics {
+    /// The default: tamed BUB around a standard Gaussian.
+    pub fn harmonic(friction: f64) -> Self {
+        Self { scheme: Scheme::Bub, friction, frequency: 1.0, taming: Some(4.0) }
+    }
+
+    /// An untamed scheme with ω = 0, as in the literature.
+    pub fn plain(scheme: Scheme, friction: f64) -> Self {
+        Self { scheme, friction, frequency: 0.0, taming: None }
+    }
+}
+
+/// A block of kinetic Langevin chains.
+#[derive(Clone, Debug)]
+pub struct Chains {
+    phase: Phase,
+    force: Array2<f64>,
+    force_is_current: bool,
+}
+
+impl Chains {
+    /// Chains that start at `phase`.
+    pub fn new(phase: Phase) -> Self {
+        Self { force: Array2::zeros(phase.position.dim()), force_is_current: false, phase }
+    }
+
+    /// Where the chains are.
+    pub fn phase(&self) -> &Phase {
+        &self.phase
+    }
+
+    /// The tamed force F = ∇U − ω²z at the present positions, if the last step ended by computing it.
+    pub fn force(&self) -> Option<&Array2<f64>> {
+        self.force_is_current.then_some(&self.force)
+    }
+}
+
+/// [`Dynamics`] at one step size.
+#[derive(Clone, Debug)]
+pub struct Integrator {
+    dynamics: Dynamics,
+    step_size: f64,
+    /// The flow over one part of a step.
+    flow: Flow,
+}
+
+impl Integrator {
+    /// Checks the settings and solves the linear part.
+    pub fn new(dynamics: Dynamics, step_size: f64) -> Result<Self> {
+        let Dynamics { scheme, friction, frequency, taming } = dynamics;
+        require_positive("step_size", step_size)?;
+        require_positive("friction", friction)?;
+        require(frequency >= 0.0 && frequency.is_finite(), "frequency", "zero or positive", frequency)?;
+        taming.map_or(Ok(()), |taming| require_positive("taming", taming))?;
+        let flow = Flow::new(step_size / scheme.noise_parts() as f64, friction, frequency);
+        Ok(Self { dynamics, step_size, flow })
+    }
+
+    /// Room for one step's noise.
+    pub fn noise_buffer(&self, width: usize, dim: usize) -> Vec<Phase> {
+        vec![Phase::zeros(width, dim); self.dynamics.scheme.noise_parts()]
+    }
+
+    /// Overwrites `noise` with a fresh stretch of the Brownian path.
+    pub fn draw_noise(&self, stream: &mut Stream, noise: &mut [Phase]) {
+        noise.iter_mut().for_each(|part| self.flow.draw_noise(stream, part));
+    }
+
+    /// The flow over one part of a step's noise.
+    pub(crate) fn flow(&self) -> &Flow {
+        &self.flow
+    }
+
+    /// Advances every chain by one step along `noise`.
+    pub fn step(&self, chains: &mut Chains, noise: &[Phase], potential: &mut dyn Potential) -> Result<()> {
+        match self.dynamics.scheme {
+            Scheme::Bub => {
+                self.kick(chains, 0.5, potential)?;
+                self.coast(chains, noise);
+                self.kick(chains, 0.5, potential)
+            }
+            Scheme::Ubu => {
+                self.coast(chains, &noise[..1]);
+                self.kick(chains, 1.0, potential)?;
+                self.coast(chains, &noise[1..]);
+                Ok(())
+            }
+        }
+    }
+
+    /// Follows the flow alone along `noise`. With ω = 1 this leaves N(0, I) unchanged.
+    pub fn coast(&self, chains: &mut Chains, noise: &[Phase]) {
+        noise.iter().for_each(|part| self.flow.advance(&mut chains.phase, part));
+        chains.force_is_current = false;
+    }
+
+    /// v ← v − `fraction` · h · F(z). Two kicks in a row share one gradient.
+    fn kick(&self, chains: &mut Chains, fraction: f64, potential: &mut dyn Potential) -> Result<()> {
+        let Chains { phase, force, force_is_current } = chains;
+        let stale = !std::mem::replace(force_is_current, true);
+        if stale {
+            potential.evaluate(&phase.position, force, None)?;
+        }
+        let stiffness = self.dynamics.frequency.powi(2);
+        let limit = self.dynamics.taming.map_or(f64::INFINITY, |taming| taming / self.step_size);
+        vectorized(
+            #[inline(always)]
+            || {
+                if stale {
+                    for (force, z) in flat_mut(force).iter_mut().zip(flat(&phase.position)) {
+                        *force = (*force - stiffness * z).clamp(-limit, limit);
+                    }
+                }
+                add_scaled(flat_mut(&mut phase.velocity), -fraction * self.step_size, flat(force));
+            },
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,1 @@
+//! The options, files and reports of a ububu job.

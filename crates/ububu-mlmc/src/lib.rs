@@ -1,0 +1,1 @@
+//! Unbiased telescoping estimators with random levels, and their scheduler.

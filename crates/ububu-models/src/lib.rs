@@ -1,0 +1,1 @@
+//! Regression models, formulas, tables and example targets for ububu.

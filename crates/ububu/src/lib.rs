@@ -1,0 +1,1 @@
+//! Posterior expectations with no burn-in bias and no step-size bias.

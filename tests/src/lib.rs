@@ -1,0 +1,1 @@
+//! Targets with known answers, and the statistical tests that use them.
