@@ -3,6 +3,7 @@
 //! Chains advance in *blocks*. A block is a contiguous `ndarray` matrix with one row per chain, so a row is
 //! a plain slice and a regression's gradient is a matrix product.
 
+mod data_sum;
 mod error;
 pub mod linalg;
 mod potential;
@@ -12,6 +13,7 @@ pub mod simd;
 mod stream;
 mod target;
 
+pub use data_sum::DataSum;
 pub use error::{Error, ModelError, Result, require, require_positive};
 pub use ndarray;
 pub use potential::{Potential, Whitened};

@@ -1,6 +1,6 @@
 use ndarray::{Array2, ArrayRef2};
 
-use crate::{ModelError, Quantities, row, row_mut};
+use crate::{DataSum, ModelError, Quantities, row, row_mut};
 
 /// A distribution on ℝᵈ, known through its unnormalised log density and that function's gradient.
 ///
@@ -54,6 +54,11 @@ pub trait Target: Sync {
     /// negative-definite approximation, such as minus the Fisher information, will do.
     fn hessian(&self, _x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {
         Ok(None)
+    }
+
+    /// The log density as a sum over rows of data, if it is one. Minibatch and SVRG gradients need it.
+    fn data_sum(&self) -> Option<&dyn DataSum> {
+        None
     }
 
     /// Where the search for the mode starts. The density must be finite there.

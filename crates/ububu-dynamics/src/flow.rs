@@ -1,4 +1,4 @@
-use ndarray::{Array2, arr2};
+use ndarray::{Array1, Array2, arr2};
 use ububu_core::simd::vectorized;
 use ububu_core::{Stream, flat, flat_mut};
 
@@ -39,6 +39,7 @@ impl Phase {
 pub struct Flow {
     transition: [[f64; 2]; 2],
     covariance: [[f64; 2]; 2],
+    response: [f64; 2],
 }
 
 impl Flow {
@@ -51,21 +52,28 @@ impl Flow {
         let short = time / doublings.exp2();
         let generator = arr2(&[[0.0, 1.0], [-frequency * frequency, -friction]]) * short;
         let (mut transition, mut covariance) = (Array2::<f64>::zeros((2, 2)), Array2::<f64>::zeros((2, 2)));
+        let mut response = Array1::<f64>::zeros(2);
         let mut transition_term = Array2::eye(2);
         let mut covariance_term = arr2(&[[0.0, 0.0], [0.0, 2.0 * friction * short]]);
         for order in 1..20 {
             transition += &transition_term;
             covariance += &covariance_term;
+            response.scaled_add(short / f64::from(order), &transition_term.column(1));
             transition_term = generator.dot(&transition_term) / f64::from(order);
             let half = generator.dot(&covariance_term);
             covariance_term = (&half + &half.t()) / f64::from(order + 1);
         }
         for _ in 0..doublings as u32 {
             covariance = transition.dot(&covariance).dot(&transition.t()) + &covariance;
+            response = transition.dot(&response) + &response;
             transition = transition.dot(&transition);
         }
         let entries = |matrix: Array2<f64>| [0, 1].map(|i| [0, 1].map(|j| matrix[(i, j)]));
-        Self { transition: entries(transition), covariance: entries(covariance) }
+        Self {
+            transition: entries(transition),
+            covariance: entries(covariance),
+            response: [response[0], response[1]],
+        }
     }
 
     /// The matrix A.
@@ -76,6 +84,11 @@ impl Flow {
     /// The covariance of ξ.
     pub fn covariance(&self) -> [[f64; 2]; 2] {
         self.covariance
+    }
+
+    /// How far a constant unit force moves z and v over the same time.
+    pub fn response(&self) -> [f64; 2] {
+        self.response
     }
 
     /// Overwrites `noise` with a draw of ξ for every coordinate of every chain.

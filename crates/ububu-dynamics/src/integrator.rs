@@ -3,28 +3,8 @@ use serde::{Deserialize, Serialize};
 use ububu_core::simd::{add_scaled, vectorized};
 use ububu_core::{Potential, Result, Stream, flat, flat_mut, require, require_positive};
 
-use crate::{Flow, Phase};
-
-/// The order in which an integrator applies flows and kicks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Scheme {
-    /// kick(h/2), flow(h), kick(h/2). Strong order 2, for one gradient and two normals a coordinate.
-    Bub,
-    /// flow(h/2), kick(h), flow(h/2). Strong order 2, for one gradient and four normals a coordinate.
-    Ubu,
-}
-
-impl Scheme {
-    /// Into how many equal parts a step divides the Brownian path.
-    fn noise_parts(self) -> usize {
-        match self {
-            Self::Bub => 1,
-            Self::Ubu => 2,
-        }
-    }
-}
+use crate::scheme::Piece;
+use crate::{Flow, Phase, Scheme};
 
 /// A kinetic Langevin discretisation, apart from its step size h.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +55,40 @@ impl Chains {
     pub fn force(&self) -> Option<&Array2<f64>> {
         self.force_is_current.then_some(&self.force)
     }
+
+    /// z ← z + `time` · v.
+    fn drift(&mut self, time: f64) {
+        let Phase { position, velocity } = &mut self.phase;
+        vectorized(
+            #[inline(always)]
+            || add_scaled(flat_mut(position), time, flat(velocity)),
+        );
+        self.force_is_current = false;
+    }
+
+    /// v ← `decay` · v + `weights` · (ξ_z, ξ_v).
+    fn damp(&mut self, decay: f64, noise: &Phase, weights: [f64; 2]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                let noise = flat(&noise.position).iter().zip(flat(&noise.velocity));
+                for (v, (z_noise, v_noise)) in flat_mut(&mut self.phase.velocity).iter_mut().zip(noise) {
+                    *v = decay * *v + weights[0] * z_noise + weights[1] * v_noise;
+                }
+            },
+        );
+    }
+
+    /// (z, v) ← (z, v) − `response` · F, with the force that was last computed.
+    fn push(&mut self, response: [f64; 2]) {
+        vectorized(
+            #[inline(always)]
+            || {
+                add_scaled(flat_mut(&mut self.phase.position), -response[0], flat(&self.force));
+                add_scaled(flat_mut(&mut self.phase.velocity), -response[1], flat(&self.force));
+            },
+        );
+    }
 }
 
 /// [`Dynamics`] at one step size.
@@ -93,6 +107,8 @@ impl Integrator {
         require_positive("step_size", step_size)?;
         require_positive("friction", friction)?;
         require(frequency >= 0.0 && frequency.is_finite(), "frequency", "zero or positive", frequency)?;
+        let rule = format!("zero for the {scheme} integrator");
+        require(frequency == 0.0 || scheme.allows_frequency(), "frequency", &rule, frequency)?;
         taming.map_or(Ok(()), |taming| require_positive("taming", taming))?;
         let flow = Flow::new(step_size / scheme.noise_parts() as f64, friction, frequency);
         Ok(Self { dynamics, step_size, flow })
@@ -115,19 +131,42 @@ impl Integrator {
 
     /// Advances every chain by one step along `noise`.
     pub fn step(&self, chains: &mut Chains, noise: &[Phase], potential: &mut dyn Potential) -> Result<()> {
-        match self.dynamics.scheme {
-            Scheme::Bub => {
-                self.kick(chains, 0.5, potential)?;
-                self.coast(chains, noise);
-                self.kick(chains, 0.5, potential)
-            }
-            Scheme::Ubu => {
-                self.coast(chains, &noise[..1]);
-                self.kick(chains, 1.0, potential)?;
-                self.coast(chains, &noise[1..]);
-                Ok(())
+        let (step_size, friction) = (self.step_size, self.dynamics.friction);
+        let half_damping = 0.5 * friction * step_size;
+        // With ω = 0, √(2γ) times the Brownian increment is γξ_z + ξ_v. BBK's halves share one normal where
+        // ours are independent, and this factor gives their sum the same variance.
+        let bbk_factor = || (1.0 + half_damping * half_damping).sqrt().recip();
+        for &piece in self.dynamics.scheme.pieces() {
+            match piece {
+                Piece::Flow(part) => self.coast(chains, &noise[part..=part]),
+                Piece::Kick(fraction) => self.kick(chains, fraction, potential)?,
+                Piece::Drift(fraction) => chains.drift(fraction * step_size),
+                Piece::Thermostat(part) => {
+                    chains.damp(self.flow.transition()[1][1], &noise[part], [0.0, 1.0]);
+                }
+                Piece::ExplicitFriction(part) => {
+                    let factor = bbk_factor();
+                    chains.damp(1.0 - half_damping, &noise[part], [factor * friction, factor]);
+                }
+                Piece::ImplicitFriction(part) => {
+                    let decay = (1.0 + half_damping).recip();
+                    let factor = decay * bbk_factor();
+                    chains.damp(decay, &noise[part], [factor * friction, factor]);
+                }
+                Piece::Euler => {
+                    self.kick(chains, 0.0, potential)?;
+                    chains.drift(step_size);
+                    chains.damp(1.0 - friction * step_size, &noise[0], [friction, 1.0]);
+                    chains.push([0.0, step_size]);
+                }
+                Piece::FrozenFlow => {
+                    self.kick(chains, 0.0, potential)?;
+                    self.coast(chains, noise);
+                    chains.push(self.flow.response());
+                }
             }
         }
+        Ok(())
     }
 
     /// Follows the flow alone along `noise`. With ω = 1 this leaves N(0, I) unchanged.

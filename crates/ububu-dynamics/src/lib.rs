@@ -5,10 +5,17 @@
 //! alternates them, taking its noise as an argument, so [`CoupledLevels`] can drive two step sizes along
 //! one Brownian path.
 
+pub mod bounds;
 mod flow;
+mod inexact;
 mod integrator;
 mod levels;
+mod overdamped;
+mod scheme;
 
 pub use flow::{Flow, Phase};
-pub use integrator::{Chains, Dynamics, Integrator, Scheme};
+pub use inexact::{Approximate, Batches, Minibatch, Svrg};
+pub use integrator::{Chains, Dynamics, Integrator};
 pub use levels::CoupledLevels;
+pub use overdamped::{Overdamped, StepSizes};
+pub use scheme::Scheme;
