@@ -1,1 +1,3 @@
 //! Regression models, formulas, tables and example targets for ububu.
+
+pub mod examples;

@@ -1,0 +1,44 @@
+//! Example targets from the literature on unbiased Langevin estimators.
+//!
+//! Each has density ∝ exp(−U) and names its coordinates `x[1]`, `x[2]`, ….
+
+mod double_well;
+mod gaussian;
+mod ginzburg_landau;
+mod log_gamma;
+#[cfg(test)]
+mod tests;
+
+pub use double_well::DoubleWell;
+pub use gaussian::Gaussian;
+pub use ginzburg_landau::GinzburgLandau;
+pub use log_gamma::LogGamma;
+
+use ububu_core::simd::dot;
+use ububu_core::{ModelError, Quantities, Result, require};
+
+/// The largest dimension of an example.
+pub const MAX_DIM: usize = 1_000_000;
+
+fn require_dim(dim: usize) -> Result<()> {
+    require((1..=MAX_DIM).contains(&dim), "the dimension", &format!("from 1 to {MAX_DIM}"), dim)
+}
+
+/// The coordinates and then `norm2`, which is |x|². A symmetric target has mean zero at every step size, so
+/// only an even function can reveal a bias.
+#[derive(Clone, Debug)]
+struct WithNorm {
+    dim: usize,
+}
+
+impl Quantities for WithNorm {
+    fn names(&self) -> Vec<String> {
+        (1..=self.dim).map(|i| format!("x[{i}]")).chain(["norm2".to_owned()]).collect()
+    }
+
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        values[..self.dim].copy_from_slice(x);
+        values[self.dim] = dot(x, x);
+        Ok(())
+    }
+}
