@@ -1,1 +1,16 @@
-//! Couplings and meeting-time estimators.
+//! Couplings, and the unbiased estimators that come from chains that meet.
+//!
+//! The functions in [`couplings`] draw two random variables together, each with its own law. A
+//! [`MeetingEstimator`] runs two coupled copies of a Markov chain until they meet, which removes the bias of
+//! burn-in. Give it your own [`MarkovChain`], or blocks of pairs through [`CoupledKernel`].
+
+mod chain;
+pub mod couplings;
+mod estimator;
+mod meetings;
+mod metropolis;
+
+pub use chain::{MarkovChain, OneAtATime};
+pub use estimator::{CoupledKernel, MeetingEstimator, Pace, Pairs, Schedule, Side, Term};
+pub use meetings::Meetings;
+pub use metropolis::MetropolisPairs;

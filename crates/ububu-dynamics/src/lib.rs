@@ -12,6 +12,7 @@ mod integrator;
 mod levels;
 mod overdamped;
 mod scheme;
+pub mod metropolis;
 
 pub use flow::{Flow, Phase};
 pub use inexact::{Approximate, Batches, Minibatch, Svrg};

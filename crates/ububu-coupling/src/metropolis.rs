@@ -1,0 +1,103 @@
+use ububu_core::ndarray::Array2;
+use ububu_core::{Potential, Result, Stream, flat_mut, row};
+use ububu_dynamics::metropolis::{Leapfrog, Move, Proposal, States, Trajectory};
+
+use crate::couplings::{reflection_maximal, synchronous};
+use crate::{Pace, Side};
+
+/// A block of coupled Metropolis-adjusted chains.
+///
+/// The two chains of a pair share their trajectory and the uniform number that accepts it. In an HMC move they
+/// also share their momentum, which draws them together. In a MALA or random-walk move their proposals have
+/// the reflection-maximal coupling, so they can meet.
+pub struct MetropolisPairs {
+    states: States,
+    met: Vec<bool>,
+    leapfrog: Leapfrog,
+    trajectories: Vec<(usize, Trajectory)>,
+    momenta: Array2<f64>,
+    uniforms: Vec<f64>,
+    gap: Vec<f64>,
+    /// The pairs whose two proposals are one point.
+    meeting: Vec<usize>,
+}
+
+impl MetropolisPairs {
+    /// Pairs that start at `states`, in which each leader's row is followed by its follower's.
+    pub fn new(states: States) -> Self {
+        let (chains, dim) = states.position.dim();
+        Self {
+            states,
+            met: vec![false; chains / 2],
+            leapfrog: Leapfrog::new(chains, dim),
+            trajectories: Vec::with_capacity(chains),
+            momenta: Array2::zeros((chains, dim)),
+            uniforms: vec![0.0; chains],
+            gap: vec![0.0; dim],
+            meeting: Vec::with_capacity(chains / 2),
+        }
+    }
+
+    /// Where a chain is. A follower stops once it has met its leader.
+    pub fn position(&self, pair: usize, side: Side) -> &[f64] {
+        row(&self.states.position, 2 * pair + usize::from(side == Side::Follower))
+    }
+
+    /// Whether a pair has met.
+    pub fn have_met(&self, pair: usize) -> bool {
+        self.met[pair]
+    }
+
+    /// Makes one move of each pair at its pace.
+    pub fn step(
+        &mut self,
+        kind: &Move,
+        paces: &[Pace],
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<()> {
+        let States { position, gradient, .. } = &self.states;
+        let dim = self.gap.len();
+        self.trajectories.clear();
+        self.meeting.clear();
+        let momenta = flat_mut(&mut self.momenta).chunks_exact_mut(2 * dim);
+        for (pair, (momenta, &pace)) in
+            momenta.zip(paces).enumerate().filter(|(_, (_, pace))| **pace != Pace::Resting)
+        {
+            let (leader, follower) = (2 * pair, 2 * pair + 1);
+            let (noise, partner) = momenta.split_at_mut(dim);
+            let trajectory = kind.draw(stream);
+            stream.fill_normal(noise);
+            self.uniforms[leader..=follower].fill(stream.uniform());
+            self.trajectories.push((leader, trajectory));
+            if pace == Pace::Alone || self.met[pair] {
+                continue;
+            }
+            self.trajectories.push((follower, trajectory));
+            if kind.proposal == Proposal::Hamiltonian {
+                synchronous(noise, partner);
+                continue;
+            }
+            let means = |chain| {
+                row(position, chain)
+                    .iter()
+                    .zip(row(gradient, chain))
+                    .map(|(&z, &g)| trajectory.first_mean(z, g))
+            };
+            for (gap, (a, b)) in self.gap.iter_mut().zip(means(leader).zip(means(follower))) {
+                *gap = (a - b) / trajectory.step_size;
+            }
+            if reflection_maximal(noise, &self.gap, stream.uniform(), partner) {
+                self.meeting.push(pair);
+            }
+        }
+        self.leapfrog.propose(&self.states, &self.trajectories, &self.momenta, potential)?;
+        self.leapfrog.accept(&mut self.states, &self.uniforms);
+        for &pair in &self.meeting {
+            self.met[pair] = [2 * pair, 2 * pair + 1]
+                .iter()
+                .all(|&chain| self.leapfrog.accepts(chain, self.uniforms[chain]));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,257 @@
+//! Metropolis-adjusted kernels for blocks of chains.
+//!
+//! Random-walk Metropolis, MALA and HMC are one kernel here. HMC follows a leapfrog [`Trajectory`], MALA is a
+//! trajectory of one step, and the random walk is one step with the gradient clipped to zero. The clip only
+//! shapes the proposal: acceptance uses the true energy, so each kernel leaves the target exactly invariant,
+//! even if the gradient is wrong.
+
+use ndarray::{Array2, ArrayRef2, s};
+use serde::{Deserialize, Serialize};
+use ububu_core::simd::{dot, vectorized};
+use ububu_core::{Potential, Result, Stream, flat, flat_mut, row, row_mut};
+
+/// A block of positions, with U and ∇U at each.
+#[derive(Clone, Debug)]
+pub struct States {
+    /// z, with one row per chain.
+    pub position: Array2<f64>,
+    /// ∇U(z).
+    pub gradient: Array2<f64>,
+    /// U(z), which is +∞ outside the support.
+    pub energy: Vec<f64>,
+}
+
+impl States {
+    /// Evaluates the potential at each row of `position`.
+    pub fn new(position: Array2<f64>, potential: &mut dyn Potential) -> Result<Self> {
+        let mut states = Self { position, ..Self::zeros(0, 0) };
+        states.gradient = Array2::zeros(states.position.dim());
+        states.energy = vec![0.0; states.position.nrows()];
+        potential.evaluate(&states.position, &mut states.gradient, Some(&mut states.energy))?;
+        Ok(states)
+    }
+
+    /// As [`new`](Self::new), but first halves each row, up to 20 times, until its energy is below `ceiling`.
+    pub fn drawn_in(position: Array2<f64>, ceiling: f64, potential: &mut dyn Potential) -> Result<Self> {
+        let mut states = Self::new(position, potential)?;
+        for _ in 0..20 {
+            let high: Vec<_> =
+                (0..states.energy.len()).filter(|&chain| states.energy[chain] >= ceiling).collect();
+            if high.is_empty() {
+                break;
+            }
+            let halved = Self::new(states.position.select(ndarray::Axis(0), &high) * 0.5, potential)?;
+            high.iter().enumerate().for_each(|(from, &to)| states.copy_chain(to, &halved, from));
+        }
+        Ok(states)
+    }
+
+    fn zeros(width: usize, dim: usize) -> Self {
+        Self {
+            position: Array2::zeros((width, dim)),
+            gradient: Array2::zeros((width, dim)),
+            energy: vec![0.0; width],
+        }
+    }
+
+    fn copy_chain(&mut self, to: usize, other: &Self, from: usize) {
+        row_mut(&mut self.position, to).copy_from_slice(row(&other.position, from));
+        row_mut(&mut self.gradient, to).copy_from_slice(row(&other.gradient, from));
+        self.energy[to] = other.energy[from];
+    }
+}
+
+/// The leapfrog path of one proposal. It must not depend on the chain's state.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Trajectory {
+    /// ε. One step is MALA with h = ε²/2.
+    pub step_size: f64,
+    /// The number of steps, at least 1.
+    pub steps: u32,
+    /// Each component of the gradient is clipped to ± this.
+    pub clip: f64,
+}
+
+impl Trajectory {
+    /// The mean of the first step's end, in one coordinate. The step adds ε times the momentum to it.
+    #[inline(always)]
+    pub fn first_mean(&self, position: f64, gradient: f64) -> f64 {
+        position - 0.5 * self.step_size * self.step_size * gradient.clamp(-self.clip, self.clip)
+    }
+}
+
+/// A kind of proposal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Proposal {
+    /// Random-walk Metropolis.
+    RandomWalk,
+    /// MALA, tamed.
+    Langevin,
+    /// HMC, tamed, over a time drawn between 0.5 and 2. That suits a target whose scale is about 1.
+    Hamiltonian,
+}
+
+/// A law of trajectories.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Move {
+    /// The kind of proposal.
+    pub proposal: Proposal,
+    /// The largest ε. Each proposal draws its own from a range below this, so that a chain in a narrow place
+    /// does not stick.
+    pub step_size: f64,
+}
+
+impl Move {
+    /// A tiny step size shortens the trajectory, and does not raise its cost without limit.
+    const MAX_STEPS: f64 = 128.0;
+
+    /// Draws one chain's trajectory.
+    pub fn draw(&self, stream: &mut Stream) -> Trajectory {
+        let step_size = self.step_size * (0.2 + 0.8 * stream.uniform());
+        let (steps, clip) = match self.proposal {
+            Proposal::RandomWalk => (1.0, 0.0),
+            Proposal::Langevin => (1.0, 2.0 / step_size),
+            Proposal::Hamiltonian => (((0.5 + 1.5 * stream.uniform()) / step_size).round(), 2.0 / step_size),
+        };
+        Trajectory { step_size, steps: steps.clamp(1.0, Self::MAX_STEPS) as u32, clip }
+    }
+}
+
+/// Makes proposals for some chains of a block, and holds them until they are accepted or replaced.
+pub struct Leapfrog {
+    /// The chain and trajectory of each proposal, longest first, so those still moving are the leading rows.
+    lanes: Vec<(usize, Trajectory)>,
+    ends: States,
+    momenta: Array2<f64>,
+    log_ratios: Vec<f64>,
+}
+
+impl Leapfrog {
+    /// Room for a block of `width` chains.
+    pub fn new(width: usize, dim: usize) -> Self {
+        Self {
+            lanes: Vec::with_capacity(width),
+            ends: States::zeros(width, dim),
+            momenta: Array2::zeros((width, dim)),
+            log_ratios: vec![0.0; width],
+        }
+    }
+
+    /// Proposes a move for each listed chain, along its trajectory, with its row of `momenta`.
+    pub fn propose(
+        &mut self,
+        states: &States,
+        trajectories: &[(usize, Trajectory)],
+        momenta: &ArrayRef2<f64>,
+        potential: &mut dyn Potential,
+    ) -> Result<()> {
+        self.lanes.clear();
+        self.lanes.extend(trajectories);
+        self.lanes.sort_unstable_by_key(|&(chain, trajectory)| (std::cmp::Reverse(trajectory.steps), chain));
+        for (lane, &(chain, _)) in self.lanes.iter().enumerate() {
+            self.ends.copy_chain(lane, states, chain);
+            row_mut(&mut self.momenta, lane).copy_from_slice(row(momenta, chain));
+        }
+        for step in 0..self.lanes.first().map_or(0, |(_, longest)| longest.steps) {
+            let moving = self.lanes.partition_point(|(_, trajectory)| trajectory.steps > step);
+            self.kick_and_drift(moving, if step == 0 { 0.5 } else { 1.0 }, 1.0);
+            let States { position, gradient, energy } = &mut self.ends;
+            let (position, mut gradient) =
+                (position.slice(s![..moving, ..]), gradient.slice_mut(s![..moving, ..]));
+            potential.evaluate(&position, &mut gradient, Some(&mut energy[..moving]))?;
+        }
+        self.kick_and_drift(self.lanes.len(), 0.5, 0.0);
+        for (lane, &(chain, _)) in self.lanes.iter().enumerate() {
+            let (before, after) = (row(momenta, chain), row(&self.momenta, lane));
+            let ratio = states.energy[chain] - self.ends.energy[lane]
+                + 0.5 * (dot(before, before) - dot(after, after));
+            // A chain outside the support wanders freely until it gets in.
+            self.log_ratios[chain] = if states.energy[chain] == f64::INFINITY { 0.0 } else { ratio };
+        }
+        Ok(())
+    }
+
+    /// Kicks and then drifts the first `count` lanes, by these fractions of their steps.
+    fn kick_and_drift(&mut self, count: usize, kick: f64, drift: f64) {
+        let dim = self.momenta.ncols();
+        let positions = flat_mut(&mut self.ends.position).chunks_exact_mut(dim);
+        let momenta = flat_mut(&mut self.momenta).chunks_exact_mut(dim);
+        let lanes = self.lanes[..count].iter().zip(flat(&self.ends.gradient).chunks_exact(dim));
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((position, momentum), ((_, trajectory), gradient)) in positions.zip(momenta).zip(lanes) {
+                    let Trajectory { step_size, clip, .. } = *trajectory;
+                    for ((z, p), g) in position.iter_mut().zip(momentum).zip(gradient) {
+                        *p -= kick * step_size * g.max(-clip).min(clip);
+                        *z += drift * step_size * *p;
+                    }
+                }
+            },
+        );
+    }
+
+    /// The logarithm of the Metropolis ratio of a chain's last proposal.
+    pub fn log_ratio(&self, chain: usize) -> f64 {
+        self.log_ratios[chain]
+    }
+
+    /// Whether this uniform number accepts a chain's last proposal.
+    pub fn accepts(&self, chain: usize, uniform: f64) -> bool {
+        self.log_ratios[chain] >= 0.0 || uniform < self.log_ratios[chain].exp()
+    }
+
+    /// Moves each chain whose entry of `uniforms` accepts its proposal.
+    pub fn accept(&self, states: &mut States, uniforms: &[f64]) {
+        for (lane, &(chain, _)) in self.lanes.iter().enumerate() {
+            if self.accepts(chain, uniforms[chain]) {
+                states.copy_chain(chain, &self.ends, lane);
+            }
+        }
+    }
+}
+
+/// A block of independent Metropolis-adjusted chains.
+pub struct MetropolisChains {
+    /// Where the chains are.
+    pub states: States,
+    leapfrog: Leapfrog,
+    trajectories: Vec<(usize, Trajectory)>,
+    momenta: Array2<f64>,
+    uniforms: Vec<f64>,
+}
+
+impl MetropolisChains {
+    /// Chains that start at `states`.
+    pub fn new(states: States) -> Self {
+        let (width, dim) = states.position.dim();
+        Self {
+            states,
+            leapfrog: Leapfrog::new(width, dim),
+            trajectories: Vec::with_capacity(width),
+            momenta: Array2::zeros((width, dim)),
+            uniforms: vec![0.0; width],
+        }
+    }
+
+    /// Makes one move of every chain, each along its own draw of `trajectory`. Returns the mean probability
+    /// of acceptance.
+    pub fn step(
+        &mut self,
+        mut trajectory: impl FnMut(&mut Stream) -> Trajectory,
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<f64> {
+        let width = self.uniforms.len();
+        self.trajectories.clear();
+        self.trajectories.extend((0..width).map(|chain| (chain, trajectory(stream))));
+        stream.fill_normal(flat_mut(&mut self.momenta));
+        self.uniforms.fill_with(|| stream.uniform());
+        self.leapfrog.propose(&self.states, &self.trajectories, &self.momenta, potential)?;
+        self.leapfrog.accept(&mut self.states, &self.uniforms);
+        // `max` turns the NaN of an overflowed trajectory into a rejection.
+        let chance = |chain| self.leapfrog.log_ratio(chain).exp().max(0.0).min(1.0);
+        Ok((0..width).map(chance).sum::<f64>() / width as f64)
+    }
+}

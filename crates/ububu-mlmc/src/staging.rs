@@ -1,0 +1,99 @@
+use ububu_core::{Error, Result, require, require_positive};
+
+/// No run may have more replicas at level 0.
+const MAX_REPLICAS: u64 = 1_000_000_000_000;
+
+/// How much to run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Budget {
+    /// One stage with this many replicas at level 0.
+    Replicas(u64),
+    /// Up to three stages, sized so that every [squared error](crate::Hierarchy::squared_errors) ends at
+    /// most `precision`². A miss is possible, since no stage may be judged by its own replicas.
+    Precision {
+        /// The largest error wanted.
+        precision: f64,
+        /// A guess, from a pilot, of the worst squared error times the number of replicas at level 0.
+        variance_forecast: f64,
+        /// The fewest replicas at level 0 in a stage.
+        least_replicas: u64,
+    },
+}
+
+/// The size and weight of the next stage.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct NextStage {
+    pub replicas: u64,
+    pub weight: f64,
+    pub is_last: bool,
+    /// The replicas expected in this stage and all later ones.
+    pub remaining_replicas: f64,
+}
+
+/// What the finished stages showed.
+pub(crate) struct History {
+    pub stages: usize,
+    pub weight: f64,
+    pub effective_size: f64,
+    pub worst_squared_error: f64,
+}
+
+impl Budget {
+    /// Refuses a budget that cannot be run.
+    pub fn validate(&self) -> Result<()> {
+        let replicas = match *self {
+            Self::Replicas(replicas) => replicas,
+            Self::Precision { precision, variance_forecast, least_replicas } => {
+                require_positive("precision", precision)?;
+                require(
+                    variance_forecast >= 0.0,
+                    "variance_forecast",
+                    "zero or positive",
+                    variance_forecast,
+                )?;
+                least_replicas
+            }
+        };
+        require((2..=MAX_REPLICAS).contains(&replicas), "replicas", "from 2 to 10¹²", replicas)
+    }
+
+    pub(crate) fn next_stage(&self, history: Option<History>) -> Result<NextStage> {
+        let (precision, forecast, least) = match *self {
+            Self::Replicas(replicas) => return stage(replicas as f64, 1.0, true, replicas as f64),
+            Self::Precision { precision, variance_forecast, least_replicas } => {
+                (precision, variance_forecast, least_replicas as f64)
+            }
+        };
+        let allowed = precision * precision;
+        let Some(history) = history else {
+            // A pilot can be wrong by a factor of two or three. Either absorb that, where it is cheap, or
+            // give the first stage so little weight that the later ones can make up for it.
+            let needed = forecast / allowed;
+            if 2.5 * needed <= 2.0 * least {
+                let size = least.max(2.5 * needed);
+                return stage(size, 1.0, true, size);
+            }
+            let size = least.max(needed / 3.0);
+            return stage(size, (size / (1.5 * needed)).min(0.5), false, (1.2 * needed).max(2.0 * least));
+        };
+        let weight = 1.0 - history.weight;
+        // If earlier stages have used up nearly all of the error allowed, more work cannot mend that.
+        let left =
+            (allowed - history.weight.powi(2) * history.worst_squared_error).max(0.2 * weight * allowed);
+        let needed = weight * weight * history.worst_squared_error * history.effective_size / left;
+        if history.stages == 1 && needed > 4.0 * least {
+            return stage(0.7 * needed, 0.6 * weight, false, 1.2 * needed);
+        }
+        let size = least.max(1.4 * needed);
+        stage(size, weight, true, size)
+    }
+}
+
+fn stage(size: f64, weight: f64, is_last: bool, remaining_replicas: f64) -> Result<NextStage> {
+    if size > MAX_REPLICAS as f64 {
+        return Err(Error::Input(format!(
+            "this precision needs about {size:.0e} replicas, and the limit is 10¹²"
+        )));
+    }
+    Ok(NextStage { replicas: size.ceil() as u64, weight, is_last, remaining_replicas })
+}
