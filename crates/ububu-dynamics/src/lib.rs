@@ -10,9 +10,9 @@ mod flow;
 mod inexact;
 mod integrator;
 mod levels;
+pub mod metropolis;
 mod overdamped;
 mod scheme;
-pub mod metropolis;
 
 pub use flow::{Flow, Phase};
 pub use inexact::{Approximate, Batches, Minibatch, Svrg};

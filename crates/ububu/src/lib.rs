@@ -1,1 +1,48 @@
 //! Posterior expectations with no burn-in bias and no step-size bias.
+//!
+//! Give an [`Estimator`] a log density with its gradient, and a precision. It tunes itself, runs independent
+//! coupled chains on every core, and returns [`Estimates`] with confidence intervals.
+//!
+//! ```
+//! use ububu::{Density, Estimator};
+//!
+//! // The logarithm of a Gamma(3) variable, whose mean is 0.9228.
+//! let target = Density::new(1, |x, gradient| {
+//!     gradient[0] = 3.0 - x[0].exp();
+//!     3.0 * x[0] - x[0].exp()
+//! });
+//! let estimates = Estimator::new(&target).precision(0.01).seed(1).run()?;
+//! println!("{estimates}");
+//! let x = &estimates.quantities[0];
+//! assert!((x.mean - 0.9228).abs() < 4.0 * x.se);
+//! # Ok::<(), ububu::Error>(())
+//! ```
+//!
+//! Always look at [`Estimates::status`]: a posterior that no method can handle gives
+//! [`Status::Unreliable`], with the cause in [`Estimates::messages`].
+//!
+//! The parts are public and usable alone: [`dynamics`] has the integrators and kernels, [`coupling`] the
+//! couplings and meeting-time estimators, [`mlmc`] the telescoping sum and the scheduler, and [`base`] the
+//! noise and vector maths.
+
+mod estimator;
+mod method;
+mod model;
+mod plan;
+mod readout;
+mod report;
+mod sampler;
+mod settings;
+mod tune;
+
+pub use estimator::Estimator;
+pub use method::Method;
+pub use plan::Plan;
+pub use report::{Estimates, LevelReport, MeetingReport, PlanReport, Quantity, Status};
+pub use sampler::{Control, Langevin, Metropolis, Sampler};
+pub use settings::Settings;
+pub use ububu_core::{
+    Density, Error, ModelError, Quantities, Reference, Result, Target, TestFunction, ndarray,
+};
+pub use ububu_mlmc::Observer;
+pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};

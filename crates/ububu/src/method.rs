@@ -1,0 +1,58 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use ububu_core::Error;
+
+/// An unbiased estimator.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Method {
+    /// UBUBU where its checks pass, and otherwise coupled HMC.
+    #[default]
+    Auto,
+    /// Kinetic Langevin chains at random step sizes. It is the fastest by far, but needs a smooth posterior
+    /// that is roughly log-concave.
+    Ububu,
+    /// Pairs of HMC chains that meet. It allows kinks, boundaries and moderate departures from log-concavity.
+    CoupledHmc,
+    /// Pairs of MALA chains that meet.
+    CoupledMala,
+    /// Pairs of random-walk Metropolis chains that meet. It is slow beyond a few dimensions.
+    CoupledRwm,
+}
+
+impl Method {
+    /// Every method.
+    pub const ALL: &[Self] =
+        &[Self::Auto, Self::Ububu, Self::CoupledHmc, Self::CoupledMala, Self::CoupledRwm];
+
+    /// The name on the command line and in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Ububu => "ububu",
+            Self::CoupledHmc => "coupled-hmc",
+            Self::CoupledMala => "coupled-mala",
+            Self::CoupledRwm => "coupled-rwm",
+        }
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Method {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        Self::ALL.iter().copied().find(|method| method.name() == name).ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|method| method.name()).collect();
+            Error::Input(format!("there is no method `{name}`; the methods are {}", names.join(", ")))
+        })
+    }
+}

@@ -1,0 +1,136 @@
+use std::collections::HashSet;
+
+use ndarray::{Array2, ArrayRef2, s};
+use ububu_core::{Error, Potential, Quantities, Reference, Result, Target, Whitened, require};
+use ububu_mlmc::Job;
+
+/// The most coordinates, and the most quantities, that a model may have.
+const MAX_SIZE: usize = 10_000_000;
+
+/// A target together with everything that is to be reported about it.
+pub(crate) struct Model<'a> {
+    pub target: &'a dyn Target,
+    /// How many of the leading quantities are the coordinates themselves: all of them or none.
+    pub coordinates: usize,
+    /// The sources of the other quantities, each with its number of them.
+    functions: Vec<(&'a dyn Quantities, usize)>,
+    pub names: Vec<String>,
+    pub indicators: Vec<bool>,
+    pub has_jumps: bool,
+}
+
+impl<'a> Model<'a> {
+    pub fn new(target: &'a dyn Target, test_functions: &[&'a dyn Quantities]) -> Result<Self> {
+        let dim = target.dim();
+        require((1..=MAX_SIZE).contains(&dim), "the target's dimension", "from 1 to 10⁷", dim)?;
+        let coordinates = if target.quantities().is_some() { 0 } else { dim };
+        let mut names: Vec<_> = (0..coordinates).map(|coordinate| target.name(coordinate)).collect();
+        let (mut indicators, mut has_jumps, mut functions) = (vec![false; coordinates], false, Vec::new());
+        for function in target.quantities().into_iter().chain(test_functions.iter().copied()) {
+            let own = function.names();
+            indicators.extend((0..own.len()).map(|index| function.is_indicator(index)));
+            has_jumps |= (0..own.len()).any(|index| function.is_discontinuous(index));
+            functions.push((function, own.len()));
+            names.extend(own);
+        }
+        require(
+            (1..=MAX_SIZE).contains(&names.len()),
+            "the number of quantities",
+            "from 1 to 10⁷",
+            names.len(),
+        )?;
+        let mut seen = HashSet::new();
+        if let Some(name) = names.iter().find(|name| !seen.insert(name.as_str())) {
+            return Err(Error::Input(format!("two quantities are named `{name}`")));
+        }
+        Ok(Self { target, coordinates, functions, names, indicators, has_jumps })
+    }
+
+    pub fn dim(&self) -> usize {
+        self.target.dim()
+    }
+
+    /// The target's potential in whitened coordinates, for use inside `job`.
+    pub fn potential<'b>(&'b self, reference: &'b Reference, job: &'b Job<'b>) -> Metered<'b> {
+        Metered { whitened: Whitened::new(self.target, reference), job, needs_full_support: false }
+    }
+
+    /// Writes every quantity at each row of `points`.
+    pub fn evaluate(
+        &self,
+        points: &ArrayRef2<f64>,
+        values: &mut ArrayRef2<f64>,
+        scratch: &mut Vec<f64>,
+    ) -> Result<()> {
+        let mut start = self.coordinates;
+        if start > 0 {
+            values.slice_mut(s![.., ..start]).assign(points);
+        }
+        for &(function, count) in &self.functions {
+            scratch.resize(points.nrows() * count, 0.0);
+            let mut own =
+                ndarray::ArrayViewMut2::from_shape((points.nrows(), count), scratch).expect("sizes agree");
+            function.evaluate_block(points, &mut own)?;
+            values.slice_mut(s![.., start..start + count]).assign(&own);
+            start += count;
+        }
+        Ok(())
+    }
+
+    /// Every quantity at each row of whitened `positions`.
+    pub fn values_at(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+        let mut points = Array2::zeros(positions.dim());
+        let mut values = Array2::zeros((positions.nrows(), self.names.len()));
+        reference.colour(positions, &mut points);
+        self.evaluate(&points, &mut values, &mut Vec::new())?;
+        Ok(values)
+    }
+
+    /// Refuses a block of quantities in which one is not finite.
+    pub fn require_finite(&self, values: &ArrayRef2<f64>) -> Result<()> {
+        if ububu_core::flat(values).iter().fold(true, |finite, value| finite & value.is_finite()) {
+            return Ok(());
+        }
+        values.indexed_iter().try_for_each(|((_, index), value)| {
+            let name = format!("the quantity `{}`", self.names[index]);
+            require(value.is_finite(), &name, "finite wherever the posterior has mass", value)
+        })
+    }
+}
+
+/// A potential that reports its gradients to the scheduler, and so can be cancelled at any step.
+pub(crate) struct Metered<'a> {
+    whitened: Whitened<'a>,
+    job: &'a Job<'a>,
+    needs_full_support: bool,
+}
+
+impl Metered<'_> {
+    /// For dynamics without a Metropolis step, which get a boundary wrong: meeting one becomes an error.
+    pub fn unadjusted(self) -> Self {
+        Self { needs_full_support: true, ..self }
+    }
+
+    /// Whether any point so far lay outside the support.
+    pub fn left_support(&self) -> bool {
+        self.whitened.outside() > 0
+    }
+}
+
+impl Potential for Metered<'_> {
+    fn evaluate(
+        &mut self,
+        positions: &ArrayRef2<f64>,
+        gradients: &mut ArrayRef2<f64>,
+        energies: Option<&mut [f64]>,
+    ) -> Result<()> {
+        self.job.spend(positions.nrows() as u64)?;
+        self.whitened.evaluate(positions, gradients, energies)?;
+        if self.needs_full_support && self.left_support() {
+            return Err(Error::Unreliable(BOUNDARY.into()));
+        }
+        Ok(())
+    }
+}
+
+pub(crate) const BOUNDARY: &str = "the density or its gradient is not finite at points that the chains reach";

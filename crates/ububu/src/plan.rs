@@ -1,0 +1,37 @@
+use ububu_core::Reference;
+use ububu_mlmc::LevelLaw;
+
+use crate::readout::Readout;
+use crate::{Method, Sampler};
+
+/// Everything that tuning decided. It is fixed before the first replica that counts, and any number of runs
+/// on the same target and test functions may share it.
+#[derive(Clone, Debug)]
+pub struct Plan {
+    /// The chains that make a replica.
+    pub sampler: Sampler,
+    /// How many replicas each level gets.
+    pub law: LevelLaw,
+    /// The fewest replicas at level 0 in a stage of a run to a precision.
+    pub least_replicas: u64,
+    /// The pilot's guess of the worst squared error, in posterior sds, times the replicas at level 0.
+    pub variance_forecast: f64,
+    pub(crate) method: Method,
+    pub(crate) reference: Reference,
+    pub(crate) readout: Readout,
+    /// How many posterior sds a correction too rare to have been seen could move one state's value.
+    pub(crate) unseen_correction: f64,
+    pub(crate) messages: Vec<String>,
+}
+
+impl Plan {
+    /// The method that will run, which is never `auto`.
+    pub fn method(&self) -> Method {
+        self.method
+    }
+
+    /// The Gaussian that whitens the target.
+    pub fn reference(&self) -> &Reference {
+        &self.reference
+    }
+}

@@ -1,0 +1,147 @@
+use std::sync::LazyLock;
+
+use ndarray::ArrayRef2;
+use statrs::distribution::{ContinuousCDF, Normal};
+use ububu_core::flat;
+use ububu_core::simd::{add_scaled, vectorized};
+use ububu_mlmc::{Merge, Sum};
+
+/// The grid's nodes cover the whole line. They are 0.08 sds apart at the centre, and 0.19 at two sds.
+const NODES: usize = 96;
+const HALF: f64 = (NODES - 1) as f64 / 2.0;
+const KNEE: f64 = 4.0;
+
+/// A model with more quantities keeps no histogram, and reports no quantiles.
+const MAX_QUANTITIES: usize = 20_000;
+
+/// Where a standardised value lies on the grid, from 0 to `NODES` − 1.
+#[inline(always)]
+fn place_of(value: f64) -> f64 {
+    HALF + HALF * value / (KNEE + value.abs())
+}
+
+fn value_at(place: f64) -> f64 {
+    let fraction = ((place - HALF) / HALF).clamp(-1.0, 1.0);
+    KNEE * fraction / (1.0 - fraction.abs())
+}
+
+/// The mass that N(0, 1) puts on each node and those below it.
+static GAUSSIAN_CDF: LazyLock<[f64; NODES]> = LazyLock::new(|| {
+    let cdf = |node: usize, part: u32| {
+        Normal::standard().cdf(value_at(node as f64 + (f64::from(part) + 0.5) / 16.0))
+    };
+    std::array::from_fn(|node| (0..16).map(|part| cdf(node, part)).sum::<f64>() / 16.0)
+});
+
+/// A signed histogram of each standardised quantity.
+///
+/// A value is shared between its two nearest nodes. That makes each node's mass a continuous function of the
+/// value, whose differences between levels shrink as fast as those of a mean.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Histogram {
+    masses: Vec<f64>,
+    /// The weight of the N(0, 1) draws that were taken out.
+    gaussian_weight: f64,
+    /// The extreme values seen, so that a quantile does not spill over a boundary.
+    lowest: Vec<f64>,
+    highest: Vec<f64>,
+    places: Vec<f64>,
+}
+
+impl Histogram {
+    pub fn new(quantities: usize) -> Self {
+        let kept = if quantities <= MAX_QUANTITIES { quantities } else { 0 };
+        Self {
+            masses: vec![0.0; kept * NODES],
+            gaussian_weight: 0.0,
+            lowest: vec![f64::INFINITY; kept],
+            highest: vec![f64::NEG_INFINITY; kept],
+            places: vec![0.0; kept],
+        }
+    }
+
+    /// The telescoped histogram of a run.
+    pub fn of<E>(sum: &Sum<(E, Self)>, quantities: usize) -> Self {
+        let mut all = Self::new(quantities);
+        sum.extras().for_each(|(factor, (_, histogram))| all.absorb(factor, histogram));
+        all
+    }
+
+    pub fn is_kept(&self) -> bool {
+        !self.masses.is_empty()
+    }
+
+    /// Counts one state, which has one value for each quantity.
+    #[inline(always)]
+    pub fn add(&mut self, values: &[f64], weight: f64) {
+        self.extend_range(values, values);
+        self.spread(values, weight);
+    }
+
+    /// Takes out rows of values that are each N(0, 1), or always 0.
+    pub fn subtract_gaussian(&mut self, values: &ArrayRef2<f64>, weight: f64) {
+        self.gaussian_weight += weight * values.nrows() as f64;
+        vectorized(
+            #[inline(always)]
+            || {
+                for state in flat(values).chunks_exact(values.ncols()) {
+                    self.spread(state, -weight);
+                }
+            },
+        );
+    }
+
+    #[inline(always)]
+    fn spread(&mut self, values: &[f64], weight: f64) {
+        self.places.iter_mut().zip(values).for_each(|(place, &value)| *place = place_of(value));
+        for (masses, &place) in self.masses.as_chunks_mut::<NODES>().0.iter_mut().zip(&self.places) {
+            let node = (place as u8).min(NODES as u8 - 2);
+            let upper = weight * (place - f64::from(node));
+            masses[usize::from(node)] += weight - upper;
+            masses[usize::from(node) + 1] += upper;
+        }
+    }
+
+    #[inline(always)]
+    fn extend_range(&mut self, lowest: &[f64], highest: &[f64]) {
+        self.lowest.iter_mut().zip(lowest).for_each(|(own, &new)| *own = if new < *own { new } else { *own });
+        self.highest
+            .iter_mut()
+            .zip(highest)
+            .for_each(|(own, &new)| *own = if new > *own { new } else { *own });
+    }
+
+    fn absorb(&mut self, factor: f64, other: &Self) {
+        add_scaled(&mut self.masses, factor, &other.masses);
+        self.gaussian_weight += factor * other.gaussian_weight;
+        self.extend_range(&other.lowest, &other.highest);
+    }
+
+    /// The standardised quantiles of one quantity. `control_is_zero` says that what was taken out of it was
+    /// the constant 0.
+    pub fn quantiles(&self, quantity: usize, control_is_zero: bool, shares: [f64; 3]) -> Option<[f64; 3]> {
+        let masses = self.masses.as_chunks::<NODES>().0.get(quantity)?;
+        let mut below = 0.0;
+        let cdf: [f64; NODES] = std::array::from_fn(|node| {
+            below += masses[node];
+            let control =
+                if control_is_zero { (node as f64 + 1.0 - HALF).clamp(0.0, 1.0) } else { GAUSSIAN_CDF[node] };
+            below + self.gaussian_weight * control
+        });
+        // Signed masses can make the CDF cross a share more than once, so add up the length that lies below.
+        Some(shares.map(|share| {
+            let part_below = |ends: &[f64]| {
+                let (low, high) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
+                if high <= share { 1.0 } else { ((share - low) / (high - low)).max(0.0) }
+            };
+            let place = 0.5 + cdf.windows(2).map(part_below).sum::<f64>();
+            value_at(place).max(self.lowest[quantity]).min(self.highest[quantity])
+        }))
+    }
+}
+
+impl Merge for Histogram {
+    fn merge(&mut self, other: Self) {
+        if self.is_kept() { self.absorb(1.0, &other) } else { *self = other }
+    }
+}

@@ -1,0 +1,110 @@
+//! What is read from the chains, and how it becomes means and variances.
+//!
+//! A quantity f is standardised as g = (f − centre) / scale. Its two outputs are g and g², each less a fitted
+//! combination of two control variates whose means are zero. With u the standardised linearisation of f, and
+//! w the same linear function of the whitened gradient, they are w and uw − 1. On the reference Gaussian
+//! w = u, so a linear quantity's outputs are constant.
+
+mod fit;
+mod histogram;
+mod linear;
+mod reader;
+
+pub(crate) use histogram::Histogram;
+pub(crate) use reader::{Controls, Reader};
+use ububu_mlmc::{Estimate, Moments, Sum};
+
+use self::linear::Linearisation;
+
+/// How far a quantity's errors can be estimated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Ordinary,
+    /// Its fourth moment is huge or infinite, so the error of its sd is unknown.
+    HeavyTailed,
+    /// Always 0 or 1.
+    Indicator,
+}
+
+/// The constants of each quantity's outputs, fixed in tuning.
+#[derive(Clone, Debug)]
+pub(crate) struct Readout {
+    pub centres: Vec<f64>,
+    pub scales: Vec<f64>,
+    pub kinds: Vec<Kind>,
+    /// The share of the variance of g, and of g², that the controls left in the tuning sample.
+    pub residuals: Vec<[f64; 2]>,
+    /// The kurtosis in the tuning sample.
+    pub kurtoses: Vec<f64>,
+    pub linearisation: Linearisation,
+    /// The coefficients of w and of uw − 1 in g, and then in g².
+    coefficients: [Vec<f64>; 4],
+}
+
+/// A quantity's mean and variance, in units of its scale and about its centre. Both are unbiased.
+pub(crate) struct Standardised {
+    pub mean: Estimate,
+    pub variance: Estimate,
+}
+
+impl Readout {
+    /// The number of quantities.
+    pub fn len(&self) -> usize {
+        self.centres.len()
+    }
+
+    /// Every g, and then every g².
+    pub fn outputs(&self) -> usize {
+        2 * self.len()
+    }
+
+    pub fn paired_outputs(&self) -> Vec<(usize, usize)> {
+        (0..self.len()).map(|quantity| (quantity, self.len() + quantity)).collect()
+    }
+
+    pub fn standardised<E>(&self, sum: &Sum<E>, quantity: usize) -> Standardised {
+        let (mean, square) = (sum.estimate(quantity), sum.estimate(self.len() + quantity));
+        // The square of an estimate exceeds the square of its mean by its variance.
+        let value = square.value - mean.value.powi(2) + mean.variance;
+        let variance =
+            square.variance + 4.0 * mean.value * (mean.value * mean.variance - sum.covariance(quantity));
+        Standardised { mean, variance: Estimate { value, variance: variance.max(0.0), ..square } }
+    }
+
+    /// What turns the variance of each output into a squared error in posterior sds. It is zero for the sd
+    /// of a quantity that must not hold up the run. `draws` is the number of states averaged at level 0.
+    pub fn error_weights<E>(&self, sum: &Sum<E>, draws: f64) -> Vec<f64> {
+        let mut weights = vec![0.0; self.outputs()];
+        for (quantity, kind) in self.kinds.iter().enumerate() {
+            // An estimate of the variance that is far too small, by chance, must not ask for an endless run.
+            let least = if *kind == Kind::Indicator { (10.0 / draws).min(0.25) } else { 0.01 };
+            let Standardised { variance, .. } = self.standardised(sum, quantity);
+            let variance = variance.value.max(least).max(variance.variance.sqrt());
+            weights[quantity] = 1.0 / variance;
+            weights[self.len() + quantity] =
+                if *kind == Kind::Ordinary { 0.25 / variance.powi(2) } else { 0.0 };
+        }
+        weights
+    }
+
+    /// The larger squared error of each quantity's mean and sd, in posterior sds.
+    pub fn squared_errors<E>(&self, sum: &Sum<E>, samples: u64) -> Vec<f64> {
+        let draws = sum.effective_size() * samples as f64;
+        let weights = self.error_weights(sum, draws);
+        let error = |quantity: usize| {
+            let Standardised { mean, variance } = self.standardised(sum, quantity);
+            // An event that has not been seen shows no variance, but is known no better than any other.
+            let unseen = if self.kinds[quantity] == Kind::Indicator { 1.0 / draws } else { 0.0 };
+            (mean.variance * weights[quantity])
+                .max(variance.variance * weights[self.len() + quantity])
+                .max(unseen)
+        };
+        (0..self.len()).map(error).collect()
+    }
+
+    /// The mean square of a level's differences, over the means of the continuous quantities.
+    pub fn continuous_size(&self, moments: &Moments) -> f64 {
+        let continuous = (0..self.len()).filter(|&quantity| self.kinds[quantity] != Kind::Indicator);
+        continuous.map(|quantity| moments.mean_square(quantity)).sum::<f64>() / self.len() as f64
+    }
+}

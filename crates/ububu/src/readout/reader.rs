@@ -1,0 +1,124 @@
+use ndarray::{Array2, ArrayRef2, s};
+use ububu_core::simd::{add_scaled, vectorized};
+use ububu_core::{Result, flat, flat_mut, row, row_mut};
+
+use super::Histogram;
+use crate::sampler::Setting;
+
+/// Where the control variates of some chains come from.
+#[derive(Clone, Copy)]
+pub(crate) enum Controls<'a> {
+    None,
+    /// The force ∇U − z at the chains' own positions.
+    Force(&'a ArrayRef2<f64>),
+    /// The positions of chains whose law is exactly the reference.
+    Gaussian(&'a ArrayRef2<f64>),
+}
+
+/// Turns one block's positions into outputs and a histogram.
+pub(crate) struct Reader<'a> {
+    setting: Setting<'a>,
+    inverse_scales: Vec<f64>,
+    points: Array2<f64>,
+    values: Array2<f64>,
+    /// u and w.
+    linearised: [Array2<f64>; 2],
+    scratch: Vec<f64>,
+    histogram: Histogram,
+}
+
+impl<'a> Reader<'a> {
+    /// A reader of up to `width` chains at a time. Only a full block may have controls.
+    pub fn new(setting: Setting<'a>, width: usize) -> Self {
+        let values = Array2::zeros((width, setting.readout.len()));
+        Self {
+            setting,
+            inverse_scales: setting.readout.scales.iter().map(|scale| 1.0 / scale).collect(),
+            points: Array2::zeros((width, setting.model.dim())),
+            linearised: [values.clone(), values.clone()],
+            values,
+            scratch: Vec::new(),
+            histogram: Histogram::new(setting.readout.len()),
+        }
+    }
+
+    /// Adds the outputs at each row of `positions` to a row of `sums`. `destinations` gives that row and a
+    /// weight, for each position in turn.
+    pub fn add(
+        &mut self,
+        positions: &ArrayRef2<f64>,
+        controls: Controls<'_>,
+        destinations: impl Iterator<Item = (usize, f64)>,
+        sums: &mut ArrayRef2<f64>,
+    ) -> Result<()> {
+        let Setting { model, reference, readout } = self.setting;
+        match controls {
+            Controls::None => {}
+            Controls::Force(force) => self.linearise(force, 1),
+            Controls::Gaussian(positions) => self.linearise(positions, 0),
+        }
+        let mut points = self.points.slice_mut(s![..positions.nrows(), ..]);
+        let mut values = self.values.slice_mut(s![..positions.nrows(), ..]);
+        reference.apply(positions, &mut points);
+        let [u, w] = &mut self.linearised;
+        if let Controls::Force(_) = controls {
+            readout.linearisation.apply(&points, u);
+            add_scaled(flat_mut(w), 1.0, flat(u));
+        }
+        flat_mut(&mut points)
+            .chunks_exact_mut(model.dim())
+            .for_each(|point| add_scaled(point, 1.0, reference.mean()));
+        model.evaluate(&points, &mut values, &mut self.scratch)?;
+        model.require_finite(&values)?;
+
+        let count = readout.len();
+        let w = if let Controls::Force(_) = controls { &*w } else { &*u };
+        let [first_w, first_uw, second_w, second_uw] =
+            readout.coefficients.each_ref().map(|column| &column[..count]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for (chain, (destination, weight)) in destinations.enumerate() {
+                    let g = &mut row_mut(&mut values, chain)[..count];
+                    let (first, second) = row_mut(sums, destination).split_at_mut(count);
+                    let (second, centres, inverse_scales) =
+                        (&mut second[..count], &readout.centres[..count], &self.inverse_scales[..count]);
+                    for i in 0..count {
+                        g[i] = (g[i] - centres[i]) * inverse_scales[i];
+                        first[i] += weight * g[i];
+                        second[i] += weight * g[i] * g[i];
+                    }
+                    self.histogram.add(g, weight);
+                    if let Controls::None = controls {
+                        continue;
+                    }
+                    let (u, w) = (&row(u, chain)[..count], &row(w, chain)[..count]);
+                    for i in 0..count {
+                        let quadratic = u[i] * w[i] - 1.0;
+                        first[i] -= weight * (first_w[i] * w[i] + first_uw[i] * quadratic);
+                        second[i] -= weight * (second_w[i] * w[i] + second_uw[i] * quadratic);
+                    }
+                }
+            },
+        );
+        Ok(())
+    }
+
+    /// Takes the histogram of chains whose law is exactly the reference out of the block's histogram. They
+    /// move with the real chains, so most of the noise cancels.
+    pub fn control_histogram(&mut self, positions: &ArrayRef2<f64>, weight: f64) {
+        if self.histogram.is_kept() {
+            self.linearise(positions, 0);
+            self.histogram.subtract_gaussian(&self.linearised[0], weight);
+        }
+    }
+
+    fn linearise(&mut self, rows: &ArrayRef2<f64>, slot: usize) {
+        self.setting.reference.apply(rows, &mut self.points);
+        self.setting.readout.linearisation.apply(&self.points, &mut self.linearised[slot]);
+    }
+
+    pub fn finish(self) -> Histogram {
+        self.histogram
+    }
+}

@@ -1,0 +1,67 @@
+use std::fmt;
+
+use super::{Estimates, Quantity};
+
+/// The table of estimates and a line on the run, without the messages.
+impl fmt::Display for Estimates {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let interval = format!("{}% posterior interval", (self.interval * 1e8).round() / 1e6);
+        let header = ["", "mean", "± MC error", "posterior sd", "median", &interval].map(String::from);
+        let rows: Vec<_> = std::iter::once(header).chain(self.quantities.iter().map(cells)).collect();
+        let widths: [usize; 6] = std::array::from_fn(|column| {
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        if !self.quantities.is_empty() {
+            for [name, mean, error, rest @ ..] in &rows {
+                write!(formatter, "{name:<0$}  {mean:>1$} {error:<2$}", widths[0], widths[1], widths[2])?;
+                rest.iter()
+                    .zip(&widths[3..])
+                    .try_for_each(|(cell, width)| write!(formatter, "  {cell:>width$}"))?;
+                writeln!(formatter)?;
+            }
+            writeln!(formatter)?;
+        }
+        let Self { method, replicas, gradient_evaluations, seconds, seed, .. } = self;
+        let outcome =
+            if self.quantities.is_empty() { "no estimate".into() } else { format!("{replicas} replicas") };
+        write!(
+            formatter,
+            "{method}: {outcome}, {gradient_evaluations} gradients, {seconds:.3} s, seed {seed}"
+        )
+    }
+}
+
+fn cells(quantity: &Quantity) -> [String; 6] {
+    // Digits beyond a ten-thousandth of the sd tell a reader nothing, however exact they are.
+    let error = quantity.se.max(1e-4 * quantity.sd);
+    let spread = quantity.sd.max(quantity.se);
+    let quantile = |value: Option<f64>| value.map(|value| rounded(value, spread, 2));
+    let interval = quantile(quantity.q_low).zip(quantile(quantity.q_high));
+    // A name is the user's text, and must not drive the terminal.
+    let name = quantity.name.chars().map(|letter| if letter.is_control() { '\u{fffd}' } else { letter });
+    [
+        name.collect(),
+        rounded(quantity.mean, error, 2),
+        format!("± {}", rounded(quantity.se, error, 2)),
+        rounded(quantity.sd, spread, 3) + if quantity.sd_trusted { "" } else { "?" },
+        quantile(quantity.median).unwrap_or_default(),
+        interval.map(|(low, high)| format!("{low} to {high}")).unwrap_or_default(),
+    ]
+}
+
+/// `value`, rounded at the place where `unit` has `digits` significant digits.
+fn rounded(value: f64, unit: f64, digits: i32) -> String {
+    if !unit.is_normal() {
+        return value.to_string();
+    }
+    let magnitude = |number: f64| number.abs().log10().floor() as i32;
+    let place = magnitude(unit) + 1 - digits;
+    let value = (value / 10f64.powi(place)).round() * 10f64.powi(place) + 0.0;
+    if (-9..=4).contains(&place) {
+        format!("{value:.0$}", place.min(0).unsigned_abs() as usize)
+    } else if value == 0.0 {
+        "0".into()
+    } else {
+        format!("{value:.0$e}", (magnitude(value) - place).clamp(0, 16) as usize)
+    }
+}

@@ -1,0 +1,60 @@
+use ububu_core::{Error, Reference, Result};
+use ububu_dynamics::Dynamics;
+use ububu_mlmc::Sampling;
+
+use crate::{Control, Method};
+
+/// Values that an expert fixes. The tuner chooses the rest around them, and still runs its checks.
+///
+/// A value that the chosen method does not use is refused. `auto` takes only `reference` and `block_width`.
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    /// The Gaussian that whitens the target.
+    pub reference: Option<Reference>,
+    /// The most chains that advance together.
+    pub block_width: Option<usize>,
+    /// In whitened units: h₀ for UBUBU, and the largest leapfrog step for the methods that meet.
+    pub step_size: Option<f64>,
+    /// The steps before a level-0 replica begins to average: B₀, or k for the methods that meet.
+    pub burn_in: Option<u64>,
+    /// The number of states that a replica averages.
+    pub samples: Option<u64>,
+    /// The lag between the chains of a pair that meets.
+    pub lag: Option<u64>,
+    /// UBUBU's integrator, friction and taming.
+    pub dynamics: Option<Dynamics>,
+    /// B, the burn-in that each level of UBUBU adds, in steps of h₀.
+    pub burn_in_growth: Option<u64>,
+    /// UBUBU's control variates.
+    pub control: Option<Control>,
+    /// p₁, the replicas at level 1 for each one at level 0.
+    pub first_share: Option<f64>,
+    /// φ, the factor by which each further level is rarer.
+    pub decay: Option<f64>,
+    /// Stratified or single-term levels.
+    pub sampling: Option<Sampling>,
+}
+
+impl Settings {
+    pub(crate) fn validate(&self, method: Method) -> Result<()> {
+        let (chosen, langevin) = (method != Method::Auto, method == Method::Ububu);
+        let uses = [
+            ("step_size", self.step_size.is_some(), chosen),
+            ("burn_in", self.burn_in.is_some(), chosen),
+            ("samples", self.samples.is_some(), chosen),
+            ("lag", self.lag.is_some(), chosen && !langevin),
+            ("dynamics", self.dynamics.is_some(), langevin),
+            ("burn_in_growth", self.burn_in_growth.is_some(), langevin),
+            ("control", self.control.is_some(), langevin),
+            ("first_share", self.first_share.is_some(), langevin),
+            ("decay", self.decay.is_some(), langevin),
+            ("sampling", self.sampling.is_some(), langevin),
+        ];
+        match uses.iter().find(|&&(_, given, used)| given && !used) {
+            Some((name, ..)) => {
+                Err(Error::Input(format!("the method {method} does not use the setting `{name}`")))
+            }
+            None => Ok(()),
+        }
+    }
+}

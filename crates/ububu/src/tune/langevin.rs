@@ -1,0 +1,175 @@
+use ububu_core::{Error, Result};
+use ububu_dynamics::Dynamics;
+use ububu_mlmc::{LevelLaw, Sum};
+
+use super::refit::misfit;
+use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
+use crate::estimator::Goal;
+use crate::sampler::{Extra, Task};
+use crate::{Control, Langevin, Method, Plan, Sampler};
+
+/// The factor by which the mean square of a smooth quantity's differences falls with each level.
+const FULL_FALL: f64 = 16.0;
+
+/// Below this misfit, theory predicts the finer levels better than a small pilot would.
+const NEARLY_GAUSSIAN: f64 = 0.2;
+
+/// Tunes UBUBU.
+pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
+    if let Some(defect) = &survey.defect {
+        return Err(Error::Unreliable(defect.clone()));
+    }
+    let settings = tuner.settings;
+    let (dynamics, mut step_size, rate) = contracting_dynamics(tuner, survey)?;
+    let counts: &[u64] = if survey.misfit < NEARLY_GAUSSIAN { &[32, 8] } else { &[32, 16, 8] };
+    let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
+    let (mut langevin, pilot) = loop {
+        // The error that burn-in leaves must fall faster than that of the step size.
+        let growth = ((1.5 * FULL_FALL).ln() / (rate * step_size)).ceil() as u64;
+        let langevin = Langevin {
+            dynamics,
+            step_size,
+            burn_in: settings.burn_in.unwrap_or(growth),
+            burn_in_growth: settings.burn_in_growth.unwrap_or(growth),
+            samples: (2 * growth).max(8),
+            control: settings.control.unwrap_or(Langevin::best_control(dynamics)),
+            block_width: tuner.block_width(0.0),
+        };
+        let task = Task::Pilot { counts, key: tuner.key() };
+        let sum = Sampler::Langevin(langevin).run(survey.setting(tuner), task, tuner.scheduler)?;
+        let pilot = Pilot::new(survey, &sum, langevin.samples);
+        if halvings_left == 0 || !pilot.is_too_coarse() {
+            break (langevin, pilot);
+        }
+        (halvings_left, step_size) = (halvings_left - 1, step_size / 2.0);
+    };
+
+    // A quantity with a jump falls by only the square root.
+    let fall =
+        if tuner.model.has_jumps { FULL_FALL.sqrt() } else { pilot.fall.clamp(FULL_FALL / 2.0, FULL_FALL) };
+    let decay = settings.decay.unwrap_or((2.0 * fall).sqrt());
+    let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0));
+    // The squared error times the number of states averaged at level 0.
+    let pilot_samples = langevin.samples as f64;
+    let cost_of_precision = |share: f64| pilot.worst_variance(share, decay) * pilot_samples;
+    let precision = tuner.precision();
+    let residual = if langevin.control == Control::None {
+        1.0
+    } else {
+        largest(survey.readout.residuals.iter().map(|r| r[0]))
+    };
+    let quantile_draws = tuner.draws_for_quantiles(residual);
+    let draws = cost_of_precision(best_share) / precision.powi(2);
+
+    // Long replicas spread the burn-in, and many replicas make the intervals hold.
+    let burn_in = langevin.burn_in.max(langevin.burn_in_growth) as f64;
+    let (samples, first_stage) = match tuner.goal {
+        Goal::Replicas(replicas) => (10.0 * burn_in, replicas as f64),
+        Goal::Precision(_) => {
+            let samples =
+                (draws.max(quantile_draws) / (2.0 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
+            (samples, (draws / samples / 3.0).max(LEAST_REPLICAS))
+        }
+    };
+    langevin.samples = settings.samples.unwrap_or(samples as u64);
+    langevin.block_width = tuner.block_width(first_stage);
+    let first_share = settings.first_share.unwrap_or(best_share.max(16.0 / first_stage.max(LEAST_REPLICAS)));
+    let variance_forecast = cost_of_precision(first_share) / langevin.samples as f64;
+    Ok(Plan {
+        sampler: Sampler::Langevin(langevin),
+        law: LevelLaw { first_share, decay, sampling: settings.sampling.unwrap_or_default() },
+        least_replicas: least_replicas(
+            variance_forecast / precision.powi(2),
+            quantile_draws / langevin.samples as f64,
+        ),
+        variance_forecast,
+        method: Method::Ububu,
+        reference: survey.reference.clone(),
+        readout: survey.readout.clone(),
+        unseen_correction: unseen_correction(tuner, survey)?,
+        messages: Vec::new(),
+    })
+}
+
+/// Dynamics and a step size under which chains on shared noise come together, and the rate at which they do.
+fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result<(Dynamics, f64, f64)> {
+    // Slow contraction costs UBUBU more than coupled HMC, except in high dimensions, where HMC's steps shrink.
+    let least_rate = match tuner.requested {
+        Method::Auto if tuner.model.dim() > 200 => 0.25,
+        Method::Auto => 0.5,
+        _ => 0.05,
+    };
+    let first_step_size = match survey.misfit {
+        ..NEARLY_GAUSSIAN => 1.5,
+        NEARLY_GAUSSIAN..0.6 => 1.0,
+        _ => 0.75,
+    };
+    let mut tried = None;
+    for (friction, step_size) in [(1.3, first_step_size), (2.0, 0.4)] {
+        let dynamics = tuner.settings.dynamics.unwrap_or(Dynamics::harmonic(friction));
+        let step_size = tuner.settings.step_size.unwrap_or(step_size);
+        if tried.replace((dynamics, step_size)) == Some((dynamics, step_size)) {
+            break;
+        }
+        let rate = tuner.contraction_rate(&survey.reference, dynamics, step_size, least_rate)?;
+        if rate >= least_rate {
+            return Ok((dynamics, step_size, rate.min(dynamics.friction)));
+        }
+    }
+    Err(Error::Unreliable("chains on shared noise come together too slowly, or not at all".into()))
+}
+
+/// The allowance for corrections that a run may not see. It is large where the force far out is out of all
+/// proportion to that at typical points, as behind a wall in the tail.
+fn unseen_correction(tuner: &Tuner<'_>, survey: &Survey) -> Result<f64> {
+    let wide = misfit(&tuner.evaluate(&survey.reference, &tuner.draw(32, WIDE))?);
+    Ok(if wide > 0.01 && survey.misfit < (0.005 * wide).min(NEARLY_GAUSSIAN) { 4.0 } else { 0.2 })
+}
+
+/// What one replica of each of the first levels adds to each squared error.
+struct Pilot {
+    /// For each output: the variances at levels 0 and 1, and the mean square at level 2.
+    sizes: Vec<[f64; 3]>,
+    /// The fall in mean square from level 1 to level 2, over all continuous quantities.
+    fall: f64,
+}
+
+impl Pilot {
+    fn new(survey: &Survey, sum: &Sum<Extra>, samples: u64) -> Self {
+        let levels: Vec<_> = sum.stages()[0].levels.iter().map(|level| &level.moments).collect();
+        let weights = survey.readout.error_weights(sum, sum.effective_size() * samples as f64);
+        let size = |(output, weight): (usize, f64)| {
+            let deep = levels
+                .get(2)
+                .map_or(levels[1].mean_square(output) / FULL_FALL, |level| level.mean_square(output));
+            [levels[0].variance(output), levels[1].variance(output), deep].map(|size| weight * size)
+        };
+        let fall = levels.get(2).map_or(FULL_FALL, |deep| {
+            (survey.readout.continuous_size(levels[1]) + 1e-20 * FULL_FALL)
+                / (survey.readout.continuous_size(deep) + 1e-20)
+        });
+        Self { sizes: weights.into_iter().enumerate().map(size).collect(), fall }
+    }
+
+    fn worst(&self, level: usize) -> f64 {
+        largest(self.sizes.iter().map(|sizes| sizes[level]))
+    }
+
+    /// Whether level 0 is so far off that halving its step would be cheaper than correcting it.
+    fn is_too_coarse(&self) -> bool {
+        self.worst(1) > 0.5 * self.worst(0) + 1e-4
+            || (self.fall < 4.0 && self.worst(2) > 0.02 * self.worst(0) + 1e-5)
+    }
+
+    /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so
+    /// there is a floor.
+    fn best_share(&self, relative_cost: f64) -> f64 {
+        (self.worst(1) / self.worst(0) / relative_cost).sqrt().max(1.0 / 16.0).min(1.0)
+    }
+
+    /// The worst squared error times the number of replicas at level 0.
+    fn worst_variance(&self, first_share: f64, decay: f64) -> f64 {
+        let share = first_share.max(1e-3);
+        largest(self.sizes.iter().map(|[base, first, deep]| base + (first + 1.5 * decay * deep) / share))
+    }
+}

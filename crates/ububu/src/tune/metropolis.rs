@@ -1,0 +1,95 @@
+use ndarray::s;
+use ububu_core::Result;
+use ububu_coupling::{Meetings, Schedule};
+use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
+use ububu_mlmc::LevelLaw;
+
+use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
+use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
+use crate::estimator::Goal;
+use crate::sampler::Task;
+use crate::{Method, Metropolis, Plan, Sampler};
+
+/// Tunes a method whose chains meet.
+pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result<Plan> {
+    let settings = tuner.settings;
+    let dim = tuner.model.dim() as f64;
+    // The iterations in which a pair should meet, on any posterior that the method suits.
+    let (proposals, patience): (&[_], _) = match method {
+        Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
+        Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
+        _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 300.0 + 20.0 * dim.sqrt()),
+    };
+    let moves =
+        proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
+    let pilot = |schedule: Schedule, pairs: u64| {
+        let block_width = tuner.block_width(0.0).min(16);
+        let sampler = Sampler::Metropolis(Metropolis {
+            moves: moves.clone(),
+            schedule,
+            start_spread: WIDE,
+            block_width,
+        });
+        sampler.run(
+            survey.setting(tuner),
+            Task::Pilot { counts: &[pairs], key: tuner.key() },
+            tuner.scheduler,
+        )
+    };
+
+    // The first pilot only times meetings, so it gives no weight to the wide starts themselves.
+    let timing = Schedule { burn_in: 3, samples: 1, lag: 3, patience: patience as u64 };
+    let meetings = Meetings::of(&pilot(timing, 64)?);
+    // Where the tail is geometric, twice the 90% point is about the 99% point, and steadier to estimate.
+    let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
+    let burn_in = settings.burn_in.unwrap_or((high + 2 * (high - middle)).max(4));
+    // Far more pairs will run than the pilot saw.
+    let patience = (20 * meetings.quantile(1.0)).max(10 * timing.patience);
+    let lag = settings.lag.unwrap_or(burn_in.max(1));
+    let mut schedule = Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience };
+
+    let sum = pilot(schedule, 32)?;
+    let pilot_samples = schedule.samples as f64;
+    let cost_of_precision =
+        largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
+    let draws = cost_of_precision / tuner.precision().powi(2);
+    let samples = match tuner.goal {
+        Goal::Replicas(_) => 5.0 * pilot_samples,
+        Goal::Precision(_) => (draws / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 10.0 * pilot_samples),
+    };
+    schedule.samples = settings.samples.unwrap_or(samples as u64);
+    let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
+    let block_width = tuner.block_width(replicas / 3.0);
+    Ok(Plan {
+        sampler: Sampler::Metropolis(Metropolis { moves, schedule, start_spread: WIDE, block_width }),
+        law: LevelLaw::single_level(),
+        least_replicas: least_replicas(replicas, tuner.draws_for_quantiles(1.0) / samples),
+        variance_forecast: cost_of_precision / samples,
+        method,
+        reference: survey.reference.clone(),
+        readout: survey.readout.clone(),
+        unseen_correction: 0.0,
+        messages: survey.defect.iter().filter(|_| tuner.requested != Method::Auto).cloned().collect(),
+    })
+}
+
+/// Adapts a step size on chains taken from the survey's sample.
+fn tuned_move(tuner: &Tuner<'_>, survey: &Survey, proposal: Proposal) -> Result<Move> {
+    if let Some(step_size) = tuner.settings.step_size {
+        return Ok(Move { proposal, step_size });
+    }
+    let (model, dim) = (tuner.model, tuner.model.dim() as f64);
+    let step_size = if proposal == Proposal::RandomWalk { 2.5 / dim.sqrt() } else { 1.4 * dim.powf(-0.2) };
+    let half = survey.sample.energy.len() / BLOCKS;
+    let starts = (1..=BLOCKS).map(|block| (block * half - BLOCK_WIDTH..block * half, tuner.stream()));
+    let step_sizes = tuner.scheduler.map(starts, |(rows, mut stream), job| {
+        let mut potential = model.potential(&survey.reference, job);
+        let states = States::new(survey.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
+        let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
+        for iteration in 0..16 {
+            adapt(&mut chains, &mut kind, 8.0 / f64::from(iteration + 3), &mut stream, &mut potential)?;
+        }
+        Ok(kind.step_size.ln())
+    })?;
+    Ok(Move { proposal, step_size: (step_sizes.iter().sum::<f64>() / BLOCKS as f64).exp() })
+}

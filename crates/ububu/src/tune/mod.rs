@@ -1,0 +1,154 @@
+//! Tuning and its checks. Every draw made here is discarded, and every gradient is counted.
+//!
+//! A [`Survey`] fits the reference Gaussian and looks for what could defeat a method. Each method then makes
+//! its plan from the survey, or refuses with [`Error::Unreliable`](ububu_core::Error::Unreliable).
+
+mod descent;
+mod ensemble;
+mod langevin;
+mod laplace;
+mod metropolis;
+mod modes;
+mod probe;
+mod refit;
+mod smoothness;
+mod survey;
+mod tails;
+
+use std::cell::Cell;
+
+use ndarray::{Array2, ArrayRef2, Axis};
+use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat_mut};
+use ububu_dynamics::metropolis::States;
+use ububu_mlmc::Scheduler;
+
+pub(crate) use survey::Survey;
+
+use crate::estimator::Goal;
+use crate::model::Model;
+use crate::{Method, Plan, Settings};
+
+/// Wide starts lie this many reference sds out.
+const WIDE: f64 = 3.0;
+
+/// The fewest replicas in a stage for which the intervals hold.
+const LEAST_REPLICAS: f64 = 128.0;
+
+/// What every step of tuning needs.
+pub(crate) struct Tuner<'a> {
+    pub model: &'a Model<'a>,
+    pub scheduler: &'a Scheduler<'a>,
+    pub seed: u64,
+    settings: &'a Settings,
+    goal: Goal,
+    /// The method that the user asked for.
+    requested: Method,
+    keys_used: Cell<u32>,
+}
+
+impl<'a> Tuner<'a> {
+    pub fn new(
+        model: &'a Model<'a>,
+        scheduler: &'a Scheduler<'a>,
+        settings: &'a Settings,
+        goal: Goal,
+        requested: Method,
+        seed: u64,
+    ) -> Self {
+        Self { model, scheduler, seed, settings, goal, requested, keys_used: Cell::new(0) }
+    }
+
+    /// Tunes `method`, which is not `auto`.
+    pub fn plan(&self, method: Method, survey: &Survey) -> Result<Plan> {
+        self.scheduler.observer().phase(&format!("tuning {method}"));
+        match method {
+            Method::Auto | Method::Ububu => langevin::plan(self, survey),
+            Method::CoupledHmc | Method::CoupledMala | Method::CoupledRwm => {
+                metropolis::plan(self, survey, method)
+            }
+        }
+    }
+
+    /// A key that nothing else in the run uses.
+    fn key(&self) -> StreamKey {
+        let stage = self.keys_used.replace(self.keys_used.get() + 1);
+        StreamKey { seed: self.seed, stage, purpose: Purpose::Tuning, ..StreamKey::default() }
+    }
+
+    fn stream(&self) -> Stream {
+        self.key().stream()
+    }
+
+    /// `count` whitened positions from N(0, `spread`² I).
+    fn draw(&self, count: usize, spread: f64) -> Array2<f64> {
+        let mut positions = Array2::zeros((count, self.model.dim()));
+        self.stream().fill_normal(flat_mut(&mut positions));
+        positions * spread
+    }
+
+    /// U and ∇U at each whitened position, on all threads.
+    fn evaluate(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<States> {
+        let model = self.model;
+        let width = self.block_width(0.0).min(positions.nrows().div_ceil(2)).max(8);
+        let blocks = self.scheduler.map(positions.axis_chunks_iter(Axis(0), width), |block, job| {
+            States::new(block.to_owned(), &mut model.potential(reference, job))
+        })?;
+        Ok(joined(&blocks))
+    }
+
+    /// The width of a block, for a stage of this many replicas. Wide blocks suit matrix products and spread
+    /// the cost of scheduling, but must fit the cache and leave enough blocks for every core.
+    fn block_width(&self, replicas: f64) -> usize {
+        let dim = self.model.dim();
+        let fits = if dim <= 1 << 14 { (1 << 13) / dim } else { 0 }.max(((1 << 17) / dim).clamp(1, 16));
+        let wanted = (replicas / 64.0).clamp(32.0, 256.0) as usize;
+        self.settings.block_width.unwrap_or(1 << fits.min(wanted).ilog2())
+    }
+
+    /// The precision that tuning should assume.
+    fn precision(&self) -> f64 {
+        match self.goal {
+            Goal::Precision(precision) => precision,
+            Goal::Replicas(_) => 0.01,
+        }
+    }
+
+    /// The states that level 0 must average for the outer quantiles to have errors of about three times the
+    /// precision, if the controls leave this share of a quantity's variance. Quantiles are a by-product, so
+    /// they ask for no more beyond the default precision.
+    fn draws_for_quantiles(&self, residual: f64) -> f64 {
+        (10.0 * residual).min(1.5 * residual.sqrt()).min(1.2) / self.precision().max(0.01).powi(2)
+    }
+}
+
+/// The least size of a stage, for a run that is forecast to need `needed` replicas for its precision, and
+/// needs `for_quantiles` in any case.
+fn least_replicas(needed: f64, for_quantiles: f64) -> u64 {
+    let least = if needed < 0.8 * for_quantiles { for_quantiles.max(LEAST_REPLICAS) } else { LEAST_REPLICAS };
+    (least as u64).next_multiple_of(16)
+}
+
+/// The chains of several blocks as one block.
+fn joined(blocks: &[States]) -> States {
+    let stack = |part: fn(&States) -> &Array2<f64>| {
+        let dim = blocks.first().map_or(1, |block| block.position.ncols());
+        let entries: Vec<_> =
+            blocks.iter().flat_map(|block| ububu_core::flat(part(block))).copied().collect();
+        Array2::from_shape_vec((entries.len() / dim, dim), entries).expect("the blocks have one dimension")
+    };
+    States {
+        position: stack(|block| &block.position),
+        gradient: stack(|block| &block.gradient),
+        energy: blocks.iter().flat_map(|block| &block.energy).copied().collect(),
+    }
+}
+
+/// One point as a block.
+fn single(point: &[f64]) -> Array2<f64> {
+    ndarray::aview1(point).insert_axis(Axis(0)).to_owned()
+}
+
+/// The largest of some numbers that are not negative.
+fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}

@@ -1,0 +1,77 @@
+use ndarray::{Array1, Axis};
+use ububu_core::{Reference, Result, Stream};
+use ububu_dynamics::{Chains, Dynamics, Integrator, Phase};
+
+use super::{Tuner, WIDE, largest};
+
+/// Pairs of chains at one step size, on shared noise, from independent wide starts.
+struct Pairs {
+    sides: [Chains; 2],
+    stream: Stream,
+}
+
+impl Pairs {
+    /// The squared distance within the pairs, summed over them, for each coordinate.
+    fn distances(&self) -> Array1<f64> {
+        let [a, b] = self.sides.each_ref().map(Chains::phase);
+        ((&a.position - &b.position).pow2() + (&a.velocity - &b.velocity).pow2()).sum_axis(Axis(0))
+    }
+}
+
+impl Tuner<'_> {
+    /// The rate, per unit of time, at which shared noise shrinks the mean square distance between two chains
+    /// in the worst coordinate. It gives up as soon as that is clearly below `least_rate`.
+    ///
+    /// The starts are wide because chains started from the reference agree with each other while missing tails
+    /// and modes.
+    pub(super) fn contraction_rate(
+        &self,
+        reference: &Reference,
+        dynamics: Dynamics,
+        step_size: f64,
+        least_rate: f64,
+    ) -> Result<f64> {
+        let (model, dim) = (self.model, self.model.dim());
+        // A log-concave density cannot hide a region where chains part, so a smaller probe will do.
+        let (blocks, wanted_fall) =
+            if model.target.is_log_concave() { (2, 1e3f64.ln()) } else { (4, 1e4f64.ln()) };
+        let width = if model.target.is_log_concave() { 8 } else { 16 };
+        let integrator = Integrator::new(dynamics, step_size)?;
+        let start = |_| {
+            let mut stream = self.stream();
+            Pairs {
+                sides: [(); 2].map(|()| Chains::new(Phase::random(width, dim, WIDE, &mut stream))),
+                stream,
+            }
+        };
+        let mut blocks: Vec<Pairs> = (0..blocks).map(start).collect();
+        let log_distance = |blocks: &[Pairs]| {
+            largest(blocks.iter().fold(Array1::zeros(dim), |sum, block| sum + block.distances()))
+                .max(1e-300)
+                .ln()
+        };
+        let steps = (3.0 / step_size).ceil().min(1e4);
+        let mut history = vec![log_distance(&blocks)];
+        loop {
+            self.scheduler.map(&mut blocks, |Pairs { sides, stream }, job| {
+                let mut potential = model.potential(reference, job).unadjusted();
+                let mut noise = integrator.noise_buffer(width, dim);
+                (0..steps as usize).try_for_each(|_| {
+                    integrator.draw_noise(stream, &mut noise);
+                    sides.iter_mut().try_for_each(|chains| integrator.step(chains, &noise, &mut potential))
+                })
+            })?;
+            history.push(log_distance(&blocks));
+            let last = history.len() - 1;
+            let time = |from: usize| (last - from) as f64 * steps * step_size;
+            let fall = |from: usize| history[from] - history[last];
+            // The first fall can be quick while a slow direction lingers, so the later half must agree.
+            let rate = (fall(0) / time(0)).min(fall(last / 2) / time(last / 2));
+            let is_hopeless =
+                fall(0) < least_rate * time(0) - 4.0 || least_rate * time(0) > wanted_fall || last > 1000;
+            if (last >= 2 && fall(0) >= wanted_fall) || is_hopeless {
+                return Ok(rate);
+            }
+        }
+    }
+}

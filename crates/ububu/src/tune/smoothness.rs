@@ -1,0 +1,134 @@
+use ndarray::{Array1, Array2, Axis, s};
+use ububu_core::{Reference, Result};
+use ububu_dynamics::metropolis::States;
+
+use super::{Tuner, WIDE};
+use crate::model::BOUNDARY;
+
+/// The number of chords, each from a typical point to a wide one.
+const CHORDS: usize = 24;
+/// The most stretches that are halved at once.
+const MAX_SUSPECTS: usize = 32;
+/// A stretch that still fails Simpson's rule at this length, in sds of each coordinate, is not smooth.
+const SHORTEST: f64 = 1.0 / 64.0;
+
+/// U and its slope at a distance along a chord.
+#[derive(Clone, Copy)]
+struct Knot {
+    distance: f64,
+    energy: f64,
+    slope: f64,
+}
+
+/// Part of a chord, known at its ends and its middle.
+#[derive(Clone, Copy)]
+struct Stretch {
+    chord: usize,
+    knots: [Knot; 3],
+}
+
+impl Stretch {
+    fn length(&self) -> f64 {
+        self.knots[2].distance - self.knots[0].distance
+    }
+
+    fn crosses_boundary(&self) -> bool {
+        self.knots.iter().any(|knot| knot.energy == f64::INFINITY)
+    }
+
+    /// By how much Simpson's rule on the slopes misses the change in U, in units of what can be tolerated.
+    fn suspicion(&self, slope_tolerance: f64) -> f64 {
+        let [start, middle, end] = self.knots;
+        let inside = || self.knots.iter().filter(|knot| knot.energy.is_finite());
+        let steepest = super::largest(inside().map(|knot| knot.slope.abs()));
+        if self.crosses_boundary() {
+            // Behind a wall too steep for any chain, U may overflow without harm.
+            return if inside().any(|knot| knot.slope.abs() < 1e6) { f64::INFINITY } else { 0.0 };
+        }
+        let predicted = self.length() * (start.slope + 4.0 * middle.slope + end.slope) / 6.0;
+        let rounding = 1e-6 + 1e-13 * start.energy.abs();
+        (end.energy - start.energy - predicted).abs()
+            / (rounding + self.length() * (slope_tolerance + 1e-4 * steepest))
+    }
+}
+
+impl Tuner<'_> {
+    /// Looks for a boundary, a jump, a kink or a wrong gradient, any of which defeats dynamics that see only
+    /// the gradient. It integrates the gradient along chords by adaptive quadrature, which on a smooth U soon
+    /// agrees with U itself.
+    pub(super) fn find_defect(&self, reference: &Reference, sample: &States) -> Result<Option<String>> {
+        let dim = self.model.dim();
+        let origins = sample.position.slice(s![-(CHORDS as isize).., ..]);
+        let mut directions = self.draw(CHORDS, WIDE) - origins;
+        let lengths =
+            directions.mapv(|entry| entry * entry).sum_axis(Axis(1)).mapv(|sum| (sum / dim as f64).sqrt());
+        directions /= &lengths.view().insert_axis(Axis(1));
+        let position = |chord: usize, distance: f64| -> Array1<f64> {
+            &origins.row(chord) + &directions.row(chord) * distance
+        };
+        let knots_at = |places: Vec<(usize, f64)>| -> Result<Vec<Knot>> {
+            let mut positions = Array2::zeros((places.len(), dim));
+            positions
+                .rows_mut()
+                .into_iter()
+                .zip(&places)
+                .for_each(|(mut row, &(chord, at))| row.assign(&position(chord, at)));
+            let States { gradient, energy, .. } = self.evaluate(reference, &positions)?;
+            let knot = |(i, &(chord, distance)): (usize, &(usize, f64))| Knot {
+                distance,
+                energy: energy[i],
+                slope: gradient.row(i).dot(&directions.row(chord)),
+            };
+            Ok(places.iter().enumerate().map(knot).collect())
+        };
+
+        let knots = knots_at(
+            (0..CHORDS)
+                .flat_map(|chord| [0.0, 0.5, 1.0].map(|part| (chord, part * lengths[chord])))
+                .collect(),
+        )?;
+        let mut suspects: Vec<_> = knots
+            .as_chunks::<3>()
+            .0
+            .iter()
+            .enumerate()
+            .map(|(chord, &knots)| Stretch { chord, knots })
+            .collect();
+        let tolerance = (0.1 * self.precision()).min(1e-3);
+        loop {
+            suspects.retain(|stretch| stretch.suspicion(tolerance) > 1.0);
+            suspects.sort_by(|a, b| b.suspicion(tolerance).total_cmp(&a.suspicion(tolerance)));
+            suspects.truncate(MAX_SUSPECTS);
+            if let Some(stretch) = suspects.iter().find(|stretch| stretch.length() < SHORTEST) {
+                return Ok(Some(describe(stretch).into()));
+            }
+            if suspects.is_empty() {
+                return Ok(None);
+            }
+            let quarters = suspects.iter().flat_map(|stretch| {
+                [0.25, 0.75].map(|part| (stretch.chord, stretch.knots[0].distance + part * stretch.length()))
+            });
+            let quarters = knots_at(quarters.collect())?;
+            let halves =
+                suspects.iter().zip(quarters.as_chunks::<2>().0).flat_map(|(stretch, &[early, late])| {
+                    let [start, middle, end] = stretch.knots;
+                    [[start, early, middle], [middle, late, end]].map(|knots| Stretch { knots, ..*stretch })
+                });
+            suspects = halves.collect();
+        }
+    }
+}
+
+fn describe(stretch: &Stretch) -> &'static str {
+    let [start, middle, end] = stretch.knots;
+    let slopes = [start.slope, middle.slope, end.slope];
+    let secant = (end.energy - start.energy) / stretch.length();
+    if stretch.crosses_boundary() {
+        BOUNDARY
+    } else if slopes.iter().any(|&slope| slope <= secant) && slopes.iter().any(|&slope| slope >= secant) {
+        "the log density has a kink, or a very sharp bend"
+    } else {
+        "the gradient disagrees with the log density, so either the gradient is wrong or the density has a jump. \
+         The log density is taken as right"
+    }
+}

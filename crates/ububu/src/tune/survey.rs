@@ -1,0 +1,98 @@
+use ububu_core::{Error, Reference, Result, require};
+use ububu_dynamics::metropolis::States;
+
+use super::laplace::Mode;
+use super::refit::{misfit, refit};
+use super::{Tuner, WIDE, largest, single};
+use crate::Method;
+use crate::readout::Readout;
+use crate::sampler::Setting;
+
+/// What tuning learns of a posterior before it considers any method.
+pub(crate) struct Survey {
+    pub(super) reference: Reference,
+    /// A rough sample of the posterior, whitened by the reference.
+    pub(super) sample: States,
+    /// The sample's [`misfit`].
+    pub(super) misfit: f64,
+    pub(super) readout: Readout,
+    /// Why the gradient does not tell the whole story of the density, if it does not.
+    pub(super) defect: Option<String>,
+    modes: usize,
+}
+
+impl Survey {
+    pub fn of(tuner: &Tuner<'_>) -> Result<Self> {
+        let (model, observer) = (tuner.model, tuner.scheduler.observer());
+        observer.phase("finding the mode");
+        let initial = tuner.initial_mode()?;
+        let modes = match tuner.laplace(&initial.reference)? {
+            Some(mode) if model.target.is_log_concave() => vec![mode],
+            Some(mode) => tuner.all_modes(mode)?,
+            None => vec![initial],
+        };
+
+        observer.phase("fitting a Gaussian");
+        let (reference, sample) = tuner.fit_reference(&modes)?;
+        if modes.len() > 1 && modes.iter().any(|mode| is_out_of_reach(mode, &reference)) {
+            return Err(Error::Unreliable(format!(
+                "a distant mode matters, and chains do not stay in it. {MODES}"
+            )));
+        }
+        let defect = if model.target.is_smooth() { None } else { tuner.find_defect(&reference, &sample)? };
+        let mut readout = Readout::fit(model, &reference, &sample)?;
+        tuner.mark_heavy_tails(&reference, &mut readout)?;
+        Ok(Self { misfit: misfit(&sample), reference, sample, readout, defect, modes: modes.len() })
+    }
+
+    pub(super) fn setting<'a>(&'a self, tuner: &Tuner<'a>) -> Setting<'a> {
+        Setting { model: tuner.model, reference: &self.reference, readout: &self.readout }
+    }
+
+    /// What to try after `method` has failed.
+    pub fn advice(&self, method: Method) -> &'static str {
+        match method {
+            _ if self.modes > 1 => MODES,
+            Method::CoupledHmc => {
+                "The posterior may have a funnel, separate modes or very heavy tails. Try a non-centred \
+                 parameterisation or firmer priors, and check the gradient"
+            }
+            _ => "Try the method auto or coupled-hmc",
+        }
+    }
+}
+
+const MODES: &str = "The posterior has separate modes, which no method here can weigh. Remove the symmetry that \
+                     causes them, or restrict the model to one";
+
+fn is_out_of_reach(mode: &Mode, reference: &Reference) -> bool {
+    largest(reference.whiten(&single(mode.reference.mean())).iter().map(|z| z.abs())) > 3.0 * WIDE
+}
+
+impl Tuner<'_> {
+    /// The reference and a sample. Draws from the Gaussian itself cost one gradient each, and do for a
+    /// posterior that is close to it. Any other needs chains.
+    fn fit_reference(&self, modes: &[Mode]) -> Result<(Reference, States)> {
+        let (dim, given) = (self.model.dim(), self.settings.reference.as_ref());
+        let mut reference = given.unwrap_or(&modes[0].reference).clone();
+        require(reference.dim() == dim, "the reference's dimension", &dim.to_string(), reference.dim())?;
+        let dense = self.dense_limit(false).max(reference.dense_dim());
+        let count = (4 * dense).clamp(128, 1024).next_multiple_of(64).min(self.sample_limit());
+        let mut sample = self.evaluate(&reference, &self.draw(count, 1.0))?;
+        for _ in 0..2 {
+            let before = misfit(&sample);
+            let is_worthwhile = given.is_none() && (0.1..3.0).contains(&before);
+            let Some(inner) = is_worthwhile.then(|| refit(&sample, dense, true)).flatten() else { break };
+            reference = reference.compose(&inner);
+            sample = self.evaluate(&reference, &self.draw(count, 1.0))?;
+            if misfit(&sample) > 0.5 * before {
+                break;
+            }
+        }
+        let tolerated = if self.model.target.is_log_concave() { 0.8 } else { 0.4 };
+        if modes.len() == 1 && misfit(&sample) < tolerated {
+            return Ok((reference, sample));
+        }
+        self.ensemble(given.unwrap_or(&modes[0].reference).clone(), modes, given.is_some())
+    }
+}
