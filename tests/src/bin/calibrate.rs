@@ -1,0 +1,92 @@
+//! Prints the calibration table, and exits with 1 if a criterion fails by more than noise.
+
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use ububu::Method;
+use ububu_tests::calibration::{HOSTILE_HEADER, Run, STANDARD_HEADER, Trial, judge};
+use ububu_tests::catalogue::{Promise, cases};
+
+/// Seeded default runs of targets with known answers. RAYON_NUM_THREADS sets how many run at once.
+#[derive(Parser)]
+struct Options {
+    /// Run only the targets whose names contain one of these.
+    filters: Vec<String>,
+    /// Runs for each target and precision.
+    #[arg(long, default_value_t = 400, value_parser = clap::value_parser!(u32).range(2..))]
+    runs: u32,
+    /// The precisions to ask for.
+    #[arg(long, value_delimiter = ',', default_value = "0.05,0.01")]
+    precisions: Vec<f64>,
+    /// The seed of the first run.
+    #[arg(long, default_value_t = 1)]
+    first_seed: u32,
+    /// The method to ask for.
+    #[arg(long, default_value = "auto")]
+    method: Method,
+    /// The seconds after which a run is interrupted and its row fails.
+    #[arg(long, default_value_t = 120)]
+    patience: u64,
+    /// List the runs' messages and errors on standard error.
+    #[arg(long)]
+    messages: bool,
+}
+
+fn main() -> ExitCode {
+    let options = Options::parse();
+    let mut chosen = cases();
+    chosen.retain(|case| {
+        options.filters.is_empty() || options.filters.iter().any(|part| case.name.contains(part))
+    });
+    if chosen.is_empty() {
+        let names: Vec<_> = cases().iter().map(|case| case.name).collect();
+        eprintln!("no target matches {}; the targets are {}", options.filters.join(" or "), names.join(", "));
+        return ExitCode::from(2);
+    }
+    let first = u64::from(options.first_seed);
+    let (mut failed, mut shown) = (false, "");
+    for case in chosen {
+        let Some(problem) = (case.build)() else { continue };
+        let header = if case.promise == Promise::Hostile { HOSTILE_HEADER } else { STANDARD_HEADER };
+        if std::mem::replace(&mut shown, header) != header {
+            println!("\n| target | precision | {header} | verdict |");
+            println!("|{}", "---|".repeat(header.split('|').count() + 3));
+        }
+        let truths = problem.truth();
+        for &precision in &options.precisions {
+            let (seeds, patience) =
+                (first..first + u64::from(options.runs), Duration::from_secs(options.patience));
+            let runs = Trial { precision, method: options.method, seeds, patience }.run(&*problem.target);
+            let row = judge(case.promise, precision, &truths, &runs);
+            let verdict = if row.failures.is_empty() {
+                "ok".into()
+            } else {
+                format!("**{}**", row.failures.join(", "))
+            };
+            println!("| {} | {precision} | {} | {verdict} |", case.name, row.cells.join(" | "));
+            failed |= !row.failures.is_empty();
+            if options.messages {
+                list_messages(&runs, first);
+            }
+        }
+    }
+    ExitCode::from(u8::from(failed))
+}
+
+/// Shows one example of each kind of message, where messages of a kind differ only in their numbers.
+fn list_messages(runs: &[Run], first_seed: u64) {
+    let mut kinds = BTreeMap::new();
+    for (seed, (result, _)) in (first_seed..).zip(runs) {
+        for message in
+            result.as_ref().map_or_else(|error| vec![error.to_string()], |run| run.messages.clone())
+        {
+            let kind: String = message.chars().filter(|letter| letter.is_alphabetic()).collect();
+            kinds.entry(kind).or_insert((0, seed, message)).0 += 1;
+        }
+    }
+    for (count, seed, message) in kinds.into_values() {
+        eprintln!("    {count} runs, first with seed {seed}: {message}");
+    }
+}

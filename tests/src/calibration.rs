@@ -1,0 +1,59 @@
+//! Seeded runs of one target, and the verdict on them.
+
+mod coverage;
+mod row;
+
+pub use row::{HOSTILE_HEADER, Row, STANDARD_HEADER, judge};
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use ububu::{Estimates, Estimator, Method, Observer, Target};
+
+/// One run's result and its wall time in seconds.
+pub type Run = (ububu::Result<Estimates>, f64);
+
+/// What to run. Everything else keeps its default.
+#[derive(Clone, Debug)]
+pub struct Trial {
+    /// The precision to ask for.
+    pub precision: f64,
+    /// The method to ask for.
+    pub method: Method,
+    /// One run for each.
+    pub seeds: Range<u64>,
+    /// A run that takes longer is interrupted, which fails its row.
+    pub patience: Duration,
+}
+
+impl Trial {
+    /// Default runs with seeds from 1.
+    pub fn new(precision: f64, runs: u64) -> Self {
+        Self { precision, method: Method::Auto, seeds: 1..runs + 1, patience: Duration::from_secs(600) }
+    }
+
+    /// Spreads the seeds over the current rayon pool, with each run on one thread.
+    pub fn run(&self, target: &dyn Target) -> Vec<Run> {
+        let one = |seed| {
+            let timer = Timer { start: Instant::now(), patience: self.patience };
+            let estimator = Estimator::new(target).precision(self.precision).method(self.method);
+            (estimator.seed(seed).threads(1).observer(&timer).run(), timer.start.elapsed().as_secs_f64())
+        };
+        // A rayon worker that waits on another pool takes up further seeds, which would stretch its own time.
+        let apart =
+            |seed| std::thread::scope(|scope| scope.spawn(|| one(seed)).join().expect("no run panics"));
+        self.seeds.clone().into_par_iter().map(apart).collect()
+    }
+}
+
+struct Timer {
+    start: Instant,
+    patience: Duration,
+}
+
+impl Observer for Timer {
+    fn cancelled(&self) -> bool {
+        self.start.elapsed() > self.patience
+    }
+}
