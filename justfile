@@ -1,0 +1,31 @@
+set positional-arguments
+
+# List the recipes.
+default:
+    @just --list
+
+# Run the tests.
+test *options:
+    cargo test --workspace "$@"
+
+# Check formatting, lints and documentation.
+lint:
+    cargo fmt --all --check
+    cargo clippy --workspace --all-targets -- -D warnings
+    RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
+
+# Run all that CI runs.
+ci:
+    .ci/run
+
+# Measure coverage and bias on targets with known answers; see `just calibrate --help`.
+calibrate *options:
+    cargo run --release -p ububu-tests --bin calibrate -- "$@"
+
+# Run every method on the full double well and lattice, and the other slow checks.
+agree:
+    cargo test --release -p ububu-tests -- --ignored --nocapture --test-threads 1
+
+# Run one benchmark: nuts, scaling, memory or kernels.
+bench name="nuts" *options:
+    shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"
