@@ -1,0 +1,209 @@
+//! Quantities that the user defines from the reported ones, as in `odds = exp(age)`.
+
+use std::cell::Cell;
+
+use ububu_core::{ModelError, Quantities, Result, Target};
+
+use crate::expression::{Expression, Function, Kind, Source, not};
+use crate::message::{quoted, suggestion};
+
+thread_local! {
+    static KNOWN: Cell<Vec<f64>> = const { Cell::new(Vec::new()) };
+}
+
+/// An expression with its names resolved.
+enum Node {
+    Constant(f64),
+    Known(usize),
+    Apply(Function, Box<Node>),
+    Fold(Box<Node>, Vec<(Operation, Node)>),
+}
+
+type Operation = fn(f64, f64) -> f64;
+
+impl Node {
+    fn new(source: &Source, expression: &Expression, names: &[String]) -> Result<Self> {
+        let inner = |part: &Expression| Self::new(source, part, names).map(Box::new);
+        let unknown = |name: &str| {
+            let problem = match names {
+                [] => "expected a number".into(),
+                _ => format!("there is no quantity {}; {}", quoted(name), suggestion(name, names)),
+            };
+            source.error(&expression.span, problem)
+        };
+        Ok(match &expression.kind {
+            Kind::Number(value) => Self::Constant(*value),
+            Kind::Name(name) => {
+                Self::Known(names.iter().position(|known| known == name).ok_or_else(|| unknown(name))?)
+            }
+            Kind::Text(_) | Kind::Dot => {
+                return Err(
+                    source.error(&expression.span, "expected a number or a name, in backticks if need be")
+                );
+            }
+            Kind::Parentheses(part) => *inner(part)?,
+            Kind::Negative(part) => Self::Apply(|x| -x, inner(part)?),
+            Kind::Not(part) => Self::Apply(not, inner(part)?),
+            Kind::Call(name, _) if name == "sd" || name == "cor" => {
+                return Err(unknown(&source.spelling(expression)));
+            }
+            Kind::Call(name, _) => {
+                Self::Apply(source.function(name, expression, &[])?, inner(source.argument(expression)?)?)
+            }
+            Kind::Chain(first, rest) => {
+                let step = |(operator, part): &(_, Expression)| {
+                    Ok((source.arithmetic(*operator, part)?, *inner(part)?))
+                };
+                Self::Fold(inner(first)?, rest.iter().map(step).collect::<Result<_>>()?)
+            }
+        })
+    }
+
+    fn value(&self, known: &[f64]) -> f64 {
+        match self {
+            Self::Constant(value) => *value,
+            Self::Known(index) => known[*index],
+            Self::Apply(function, inner) => function(inner.value(known)),
+            Self::Fold(first, rest) => {
+                rest.iter().fold(first.value(known), |sum, (apply, part)| apply(sum, part.value(known)))
+            }
+        }
+    }
+}
+
+/// The value of an expression without names.
+pub(crate) fn constant(source: &Source, expression: &Expression) -> Result<f64> {
+    Ok(Node::new(source, expression, &[])?.value(&[]))
+}
+
+struct Definition {
+    name: String,
+    node: Node,
+    indicator: bool,
+    discontinuous: bool,
+}
+
+/// Quantities defined by statements such as `odds = exp(age)` or `helps = treatment < 0`.
+///
+/// A statement may use the target's quantities, any `further` ones, and the statements before it. The mean of a
+/// comparison is a posterior probability.
+///
+/// ```
+/// use ububu_core::{Density, Quantities};
+/// use ububu_models::Derived;
+///
+/// let target = Density::new(2, |_, _| 0.0);
+/// let derived = Derived::new(&target, None, &["gap = x[2] - x[1]", "wide = gap > 1"])?;
+/// let mut values = [0.0; 2];
+/// derived.evaluate(&[1.0, 4.0], &mut values)?;
+/// assert_eq!(values, [3.0, 1.0]);
+/// # Ok::<(), ububu_core::ModelError>(())
+/// ```
+pub struct Derived<'a> {
+    /// Where the known values come from, and how many there are. `None` stands for the coordinates.
+    sources: Vec<(Option<&'a dyn Quantities>, usize)>,
+    definitions: Vec<Definition>,
+}
+
+impl<'a> Derived<'a> {
+    /// Parses the statements.
+    pub fn new(
+        target: &'a dyn Target,
+        further: Option<&'a dyn Quantities>,
+        statements: &[impl AsRef<str>],
+    ) -> Result<Self> {
+        let mut derived = Self { sources: Vec::new(), definitions: Vec::new() };
+        let mut names = Vec::new();
+        for source in [target.quantities()].into_iter().chain(further.map(Some)) {
+            let own: Vec<String> = source.map_or_else(
+                || (0..target.dim()).map(|index| target.name(index)).collect(),
+                Quantities::names,
+            );
+            derived.sources.push((source, own.len()));
+            names.extend(own);
+        }
+        for statement in statements.iter().map(AsRef::as_ref) {
+            let source = Source::new("estimate", statement);
+            let name = statement
+                .split_once('=')
+                .filter(|(name, rest)| !rest.starts_with('=') && !name.ends_with(['<', '>', '!']));
+            let Some((left, _)) = name.filter(|(name, _)| !name.replace('`', "").trim().is_empty()) else {
+                return Err(source
+                    .error(&(0..statement.len()), "expected `name = expression`, as in `odds = exp(age)`"));
+            };
+            let name = left.trim().replace('`', "");
+            if names.contains(&name) {
+                return Err(source.error(&(0..left.trim_end().len()), "another quantity has this name"));
+            }
+            let expression = source.parse(left.len() + 1, &names)?;
+            let node = Node::new(&source, &expression, &names)?;
+            let (mut varies, mut discontinuous) = (false, false);
+            expression.walk(&mut |part| {
+                varies |= matches!(part.kind, Kind::Name(_));
+                discontinuous |=
+                    derived.is_logical(part) || derived.earlier(part).is_some_and(|it| it.discontinuous);
+            });
+            if !varies {
+                return Err(
+                    source.error(&expression.span, "this names no quantity, so there is nothing to estimate")
+                );
+            }
+            names.push(name.clone());
+            derived.definitions.push(Definition {
+                name,
+                node,
+                indicator: derived.is_logical(&expression),
+                discontinuous,
+            });
+        }
+        Ok(derived)
+    }
+
+    fn earlier(&self, expression: &Expression) -> Option<&Definition> {
+        let Kind::Name(name) = &expression.kind else { return None };
+        self.definitions.iter().find(|definition| definition.name == *name)
+    }
+
+    /// Whether an expression is always 0 or 1.
+    fn is_logical(&self, expression: &Expression) -> bool {
+        match &expression.kind {
+            Kind::Not(_) => true,
+            Kind::Chain(_, rest) => rest[0].0.is_logical(),
+            Kind::Parentheses(inner) => self.is_logical(inner),
+            _ => self.earlier(expression).is_some_and(|definition| definition.indicator),
+        }
+    }
+}
+
+impl Quantities for Derived<'_> {
+    fn names(&self) -> Vec<String> {
+        self.definitions.iter().map(|definition| definition.name.clone()).collect()
+    }
+
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        let mut known = KNOWN.take();
+        known.clear();
+        for &(source, count) in &self.sources {
+            let start = known.len();
+            known.resize(start + count, 0.0);
+            match source {
+                Some(quantities) => quantities.evaluate(x, &mut known[start..])?,
+                None => known[start..].copy_from_slice(x),
+            }
+        }
+        for (definition, value) in self.definitions.iter().zip(values) {
+            *value = definition.node.value(&known);
+            known.push(*value);
+        }
+        KNOWN.set(known);
+        Ok(())
+    }
+
+    fn is_indicator(&self, index: usize) -> bool {
+        self.definitions[index].indicator
+    }
+
+    fn is_discontinuous(&self, index: usize) -> bool {
+        self.definitions[index].discontinuous
+    }
+}

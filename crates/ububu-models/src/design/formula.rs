@@ -1,0 +1,271 @@
+//! Expands a formula into its terms.
+
+use std::collections::{HashMap, HashSet};
+
+use ububu_core::Result;
+
+use crate::expression::{Expression, Kind, Operator, Source};
+
+/// The most terms that a formula may expand to.
+const MOST_TERMS: usize = 10_000;
+
+/// A column or a function of columns.
+#[derive(Clone, Debug)]
+pub(crate) struct Variable {
+    pub expression: Expression,
+    /// As it appears in the names of coefficients.
+    pub name: String,
+    /// Whether only `.` brought it in.
+    pub implicit: bool,
+}
+
+/// A product of variables, by their indices.
+pub(crate) type Term = Vec<usize>;
+
+/// The terms of a linear predictor, by degree. The intercept is the empty term.
+pub(crate) type Terms = Vec<Term>;
+
+/// `(effects | factors)`.
+#[derive(Debug)]
+pub(crate) struct Grouping {
+    pub effects: Terms,
+    pub factors: Term,
+}
+
+#[derive(Debug)]
+pub(crate) struct Formula {
+    pub source: Source,
+    pub response: Expression,
+    pub variables: Vec<Variable>,
+    pub fixed: Terms,
+    pub groupings: Vec<Grouping>,
+    pub offsets: Vec<Expression>,
+}
+
+impl Formula {
+    /// Parses a formula, in which `.` stands for the named `columns` that are not otherwise spoken for.
+    pub fn parse(text: &str, columns: &[String]) -> Result<Self> {
+        let source = Source::new("formula", text);
+        let whole = source.parse(0, &[])?;
+        let (response, right) = whole.sides_of(Operator::Tilde).ok_or_else(|| {
+            let problem = "expected `response ~ predictors`, with any `|` inside brackets as in `(1 | g)`";
+            source.error(&whole.span, problem)
+        })?;
+        // The response, an offset or a grouping factor would make a senseless predictor.
+        let mut taken = names_in(response);
+        right.walk(&mut |part| match part.sides_of(Operator::Or).or(part.sides_of(Operator::DoubleOr)) {
+            Some((_, factors)) => taken.extend(names_in(factors)),
+            None if part.call_of("offset").is_some() => taken.extend(names_in(part)),
+            None => {}
+        });
+        let mut expander = Expander {
+            formula: Self {
+                source,
+                response: response.clone(),
+                variables: Vec::new(),
+                fixed: Vec::new(),
+                groupings: Vec::new(),
+                offsets: Vec::new(),
+            },
+            columns,
+            dot: columns.iter().filter(|name| !name.is_empty() && !taken.contains(&name.as_str())).collect(),
+            indices: HashMap::new(),
+        };
+        expander.formula.fixed = expander.predictor(right, true)?;
+        Ok(expander.formula)
+    }
+
+    /// The variables that some term uses.
+    pub fn used_variables(&self) -> Vec<usize> {
+        let varying = self.groupings.iter().flat_map(|group| group.effects.iter().chain([&group.factors]));
+        let mut used: Vec<usize> = self.fixed.iter().chain(varying).flatten().copied().collect();
+        used.sort_unstable();
+        used.dedup();
+        used
+    }
+}
+
+fn names_in(expression: &Expression) -> Vec<&str> {
+    let mut names = Vec::new();
+    expression.walk(&mut |part| {
+        if let Kind::Name(name) = &part.kind {
+            names.push(name.as_str());
+        }
+    });
+    names
+}
+
+pub(crate) fn sorted(term: &[usize]) -> Term {
+    let mut term = term.to_vec();
+    term.sort_unstable();
+    term
+}
+
+fn distinct(terms: impl IntoIterator<Item = Term>) -> Terms {
+    let mut seen = HashSet::new();
+    terms.into_iter().filter(|term| seen.insert(sorted(term))).collect()
+}
+
+fn product(a: &[usize], b: &[usize]) -> Term {
+    a.iter().chain(b.iter().filter(|variable| !a.contains(variable))).copied().collect()
+}
+
+struct Expander<'a> {
+    formula: Formula,
+    columns: &'a [String],
+    dot: Vec<&'a String>,
+    indices: HashMap<String, usize>,
+}
+
+impl Expander<'_> {
+    fn refuse<T>(&self, part: &Expression, problem: &str) -> Result<T> {
+        Err(self.formula.source.error(&part.span, problem))
+    }
+
+    /// A sum, which has an intercept unless it says otherwise.
+    fn predictor(&mut self, sum: &Expression, outermost: bool) -> Result<Terms> {
+        let mut terms = vec![Vec::new()];
+        self.add(&mut terms, sum, true, outermost)?;
+        let mut terms = distinct(terms);
+        terms.sort_by_key(Vec::len);
+        Ok(terms)
+    }
+
+    /// Adds `part` to `terms`, or takes it away. Offsets and groups may stand only in the `outermost` sum.
+    fn add(&mut self, terms: &mut Terms, part: &Expression, adding: bool, outermost: bool) -> Result<()> {
+        let (changed, adding) = match &part.kind {
+            Kind::Chain(first, rest) if matches!(rest[0].0, Operator::Plus | Operator::Minus) => {
+                self.add(terms, first, adding, outermost)?;
+                return rest.iter().try_for_each(|(operator, operand)| {
+                    self.add(terms, operand, adding == (*operator == Operator::Plus), outermost)
+                });
+            }
+            Kind::Negative(inner) => return self.add(terms, inner, !adding, outermost),
+            Kind::Number(value) if *value == 0.0 || *value == 1.0 => {
+                (vec![Vec::new()], adding == (*value == 1.0))
+            }
+            Kind::Call(name, _) if name == "offset" && outermost && adding => {
+                let offset = self.formula.source.argument(part)?.clone();
+                self.formula.offsets.push(offset);
+                return Ok(());
+            }
+            Kind::Parentheses(inner) if outermost && adding && self.grouping(inner)? => return Ok(()),
+            _ => (self.expand(part)?, adding),
+        };
+        if adding {
+            terms.extend(changed);
+        } else {
+            let removed: HashSet<Term> = changed.iter().map(|term| sorted(term)).collect();
+            terms.retain(|term| !removed.contains(&sorted(term)));
+        }
+        self.check_size(terms.len(), part)
+    }
+
+    fn check_size(&self, terms: usize, part: &Expression) -> Result<()> {
+        if terms > MOST_TERMS {
+            return self.refuse(part, &format!("this expands to more than {MOST_TERMS} terms"));
+        }
+        Ok(())
+    }
+
+    /// Records `effects | factors`, if that is what `inner` is.
+    fn grouping(&mut self, inner: &Expression) -> Result<bool> {
+        let correlated = inner.sides_of(Operator::Or);
+        let Some((left, right)) = correlated.or(inner.sides_of(Operator::DoubleOr)) else { return Ok(false) };
+        let effects = self.predictor(left, false)?;
+        let groups = self.expand(right)?;
+        if effects.is_empty() || groups.is_empty() || groups.iter().any(Vec::is_empty) {
+            return self.refuse(inner, "expected effects and a grouping factor, as in `(1 + x | g)`");
+        }
+        self.check_size(self.formula.groupings.len() + groups.len() * effects.len(), inner)?;
+        for factors in groups {
+            for effects in effects.chunks(if correlated.is_some() { effects.len() } else { 1 }) {
+                self.formula.groupings.push(Grouping { effects: effects.to_vec(), factors: factors.clone() });
+            }
+        }
+        Ok(true)
+    }
+
+    fn expand(&mut self, part: &Expression) -> Result<Terms> {
+        match &part.kind {
+            Kind::Dot => {
+                let column =
+                    |name: &&String| Expression { kind: Kind::Name((*name).clone()), ..part.clone() };
+                let columns: Vec<Expression> = self.dot.iter().map(column).collect();
+                Ok(columns.iter().map(|column| vec![self.variable(column, true)]).collect())
+            }
+            Kind::Call(name, _) if name == "offset" => self.refuse(part, "an offset can only be added"),
+            Kind::Name(name) if !self.columns.contains(name) => {
+                Err(super::frame::unknown_column(&self.formula.source, part, name, self.columns))
+            }
+            Kind::Name(_) | Kind::Call(..) => Ok(vec![vec![self.variable(part, false)]]),
+            Kind::Parentheses(inner) => self.expand(inner),
+            Kind::Chain(first, rest) => match rest[0].0 {
+                Operator::Plus | Operator::Minus => {
+                    let mut terms = Vec::new();
+                    self.add(&mut terms, part, true, false)?;
+                    Ok(distinct(terms))
+                }
+                Operator::Times | Operator::Divide | Operator::Colon | Operator::Power => {
+                    let first = self.expand(first)?;
+                    rest.iter()
+                        .try_fold(first, |left, (operator, right)| self.combine(left, *operator, right))
+                }
+                Operator::Or | Operator::DoubleOr => {
+                    self.refuse(part, "a group term stands alone in brackets, as in `y ~ x + (1 | g)`")
+                }
+                _ => self.refuse(part, "put a comparison inside `I()`"),
+            },
+            Kind::Text(_) => self.refuse(part, "put backticks, not quotes, around the name of a column"),
+            _ => self.refuse(part, "put arithmetic inside `I()`; the only numbers in a formula are 0 and 1"),
+        }
+    }
+
+    fn combine(&mut self, left: Terms, operator: Operator, operand: &Expression) -> Result<Terms> {
+        let cross = |this: &Self, left: &Terms, right: &Terms| -> Result<Terms> {
+            this.check_size(left.len() * right.len() / 4, operand)?;
+            Ok(left.iter().flat_map(|a| right.iter().map(|b| product(a, b))).collect())
+        };
+        if operator == Operator::Power {
+            return match operand.kind {
+                _ if left.len() < 2 => {
+                    self.refuse(operand, "`^` crosses terms; a square is written `I(x^2)`")
+                }
+                Kind::Number(degree) if degree.fract() == 0.0 && (1.0..=10.0).contains(&degree) => {
+                    (1..degree as usize).try_fold(left.clone(), |terms, _| {
+                        let crossed = cross(self, &terms, &left)?;
+                        Ok(distinct(terms.into_iter().chain(crossed)))
+                    })
+                }
+                _ => self.refuse(operand, "the degree must be a whole number from 1 to 10"),
+            };
+        }
+        let right = self.expand(operand)?;
+        Ok(distinct(match operator {
+            Operator::Colon => cross(self, &left, &right)?,
+            Operator::Times => {
+                [cross(self, &left, &right)?, right, left].into_iter().rev().flatten().collect()
+            }
+            _ => {
+                let outer = vec![left.iter().fold(Vec::new(), |all, term| product(&all, term))];
+                [left, cross(self, &outer, &right)?].concat()
+            }
+        }))
+    }
+
+    fn variable(&mut self, expression: &Expression, implicit: bool) -> usize {
+        let Formula { source, variables, .. } = &mut self.formula;
+        let spelling = source.spelling(expression);
+        let key = match expression.kind {
+            Kind::Name(_) => format!("`{spelling}"),
+            _ => format!("{:?}{}", names_in(expression), spelling.replace(char::is_whitespace, "")),
+        };
+        let index = *self.indices.entry(key).or_insert(variables.len());
+        if index == variables.len() {
+            let name = expression.call_of("factor").map_or(spelling, |inside| source.spelling(&inside[0].1));
+            variables.push(Variable { expression: expression.clone(), name, implicit });
+        }
+        variables[index].implicit &= implicit;
+        index
+    }
+}

@@ -1,0 +1,384 @@
+//! From a table and a specification to a regression.
+
+use std::collections::HashSet;
+
+use ndarray::Array1;
+use ububu_core::{Result, require};
+
+use super::covariance::parameter_count;
+use super::density::{Density, Likelihood, Priors};
+use super::family::{Family, Link, Response};
+use super::groups::{Groups, MOST_EFFECTS};
+use super::outcome::{Counts, Outcome, PADDING};
+use super::prior::{Distribution, Prior, apply_statements};
+use super::rows::Rows;
+use super::squares::Squares;
+use super::tiles::{ROWS, Tiles};
+use super::{Regression, Specification, Units, Varying};
+use crate::design::formula::Formula;
+use crate::design::frame::{Frame, moments};
+use crate::design::{self, Design, MOST_COEFFICIENTS};
+use crate::message::{input, quoted};
+use crate::table::Table;
+
+/// A default prior's sd, in sds of the response for each sd of the predictor.
+const DEFAULT_WIDTH: f64 = 2.5;
+/// The most scales and correlations.
+const MOST_SCALES: usize = 200;
+
+/// A design's columns, less their `means` and divided by their `sizes`.
+struct Standardised {
+    tiles: Tiles,
+    means: Vec<f64>,
+    sizes: Vec<f64>,
+    /// The sample sds, with 1 for the intercept.
+    sds: Vec<f64>,
+}
+
+fn standardise(frame: &Frame, formula: &Formula, design: &Design, centre: bool) -> Result<Standardised> {
+    let tiles = Tiles::zeros(frame.rows.len(), design.names.len())?;
+    let mut all = Standardised { tiles, means: Vec::new(), sizes: Vec::new(), sds: Vec::new() };
+    design.columns(frame, formula, |column, values| {
+        let name = quoted(&design.names[column]);
+        let (mean, sd) = if column == 0 && design.has_intercept() { (0.0, 1.0) } else { moments(values) };
+        if values.iter().all(|&value| value == values[0]) && sd == 0.0 {
+            let (value, first) = (values[0], frame.place(0));
+            return Err(input!(
+                "the predictor {name} is constant: it is {value} in {first} and every other row used"
+            ));
+        }
+        if !(1e-100..1e100).contains(&sd) {
+            return Err(input!("the sd of the predictor {name} must lie between 1e-100 and 1e100"));
+        }
+        let (mean, size) = if centre { (mean, sd) } else { (0.0, sd.hypot(mean)) };
+        values.iter_mut().for_each(|value| *value = (*value - mean) / size);
+        all.tiles.set_column(column, values, 0.0);
+        all.means.push(mean);
+        all.sizes.push(size);
+        all.sds.push(sd);
+        Ok(())
+    })?;
+    Ok(all)
+}
+
+/// The parameters so far.
+#[derive(Default)]
+struct Parameters {
+    priors: Vec<Prior>,
+    /// What multiplies each standardised parameter to give the reported one.
+    units: Vec<f64>,
+}
+
+impl Parameters {
+    fn push(&mut self, name: String, distribution: Distribution, unit: f64) {
+        self.priors.push(Prior { name, distribution, centred: false });
+        self.units.push(unit);
+    }
+}
+
+pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regression> {
+    let Specification { family, prior_sd, .. } = *specification;
+    let link = family.link(specification.link)?;
+    if let Some(sd) = prior_sd {
+        require(
+            (1e-100..=1e100).contains(&sd),
+            "the prior sd",
+            "a positive number, from 1e-100 to 1e100",
+            sd,
+        )?;
+    }
+    let formula = Formula::parse(&specification.formula, table.names())?;
+    let mut notes = Vec::new();
+    let mut frame = design::training_rows(table, &formula, specification.filter.as_deref(), &mut notes)?;
+    let mut response = family.response(&frame, &formula.response, &mut notes)?;
+    if !formula.groupings.is_empty() {
+        if family == Family::Categorical {
+            return Err(input!("the categorical family takes no varying effects"));
+        }
+        interleave(&mut frame.rows);
+        interleave(&mut response.y);
+        interleave(&mut response.trials);
+    }
+    if family == Family::Categorical && !formula.offsets.is_empty() {
+        return Err(input!("the categorical family takes no offset"));
+    }
+    let offset = design::offset(&frame, &formula)?;
+    let fixed = Design::new(&frame, &formula, &formula.fixed)?;
+    let (intercept, predictors) = (fixed.has_intercept(), response.classes.len().max(2) - 1);
+    let count = predictors * fixed.names.len();
+    require(
+        count <= MOST_COEFFICIENTS,
+        "the number of coefficients",
+        &format!("at most {MOST_COEFFICIENTS}"),
+        count,
+    )?;
+    let columns = standardise(&frame, &formula, &fixed, intercept)?;
+
+    // The linear predictor is measured from `origin`, in units of `spread`.
+    let (mut level, mut spread, mut origin) = (-moments(&offset).0, 1.0, 0.0);
+    if family == Family::Gaussian {
+        response.y.iter_mut().zip(&offset).for_each(|(y, offset)| *y -= offset);
+        (level, spread) = moments(&response.y);
+        require((1e-100..1e100).contains(&spread), "the response's sd", "from 1e-100 to 1e100", spread)?;
+        origin = if intercept { level } else { 0.0 };
+        response.y.iter_mut().for_each(|y| *y = (*y - origin) / spread);
+    }
+    let mut parameters = Parameters::default();
+    for (predictor, column) in (0..predictors).flat_map(|k| (0..fixed.names.len()).map(move |j| (k, j))) {
+        let class = response.classes.get(predictor + 1).map_or(String::new(), |class| format!("{class}:"));
+        let centred = intercept && column == 0 && prior_sd.is_none();
+        let sd = prior_sd.unwrap_or(DEFAULT_WIDTH * spread / columns.sds[column]);
+        let distribution = Distribution::Normal { mean: if centred { level + 0.0 } else { 0.0 }, sd };
+        parameters.priors.push(Prior { name: class + &fixed.names[column], distribution, centred });
+        parameters.units.push(spread / columns.sizes[column]);
+    }
+    match family {
+        Family::Gaussian => {
+            parameters.push("sigma".into(), Distribution::Exponential { rate: 1.0 / spread }, spread)
+        }
+        Family::NegativeBinomial => {
+            parameters.push("shape".into(), Distribution::Exponential { rate: 1.0 }, 1.0)
+        }
+        _ => {}
+    }
+    let sigma = (family == Family::Gaussian).then_some(count);
+    let (groups, varying, effect_names) = varying_terms(&frame, &formula, &mut parameters, spread, sigma)?;
+    let Parameters { mut priors, units } = parameters;
+    let names: Vec<String> = priors.iter().map(|prior| prior.name.clone()).chain(effect_names).collect();
+    let mut seen = HashSet::new();
+    if let Some(name) = names.iter().find(|&name| !seen.insert(name)) {
+        return Err(input!("two parameters would be named {}; drop a term or rename a column", quoted(name)));
+    }
+    if names.is_empty() {
+        return Err(input!("the formula leaves nothing to estimate"));
+    }
+    apply_statements(&mut priors, count, &specification.priors)?;
+
+    let intercepts: Vec<usize> =
+        (0..predictors).filter(|_| intercept).map(|k| k * fixed.names.len()).collect();
+    let standardised = |index: usize| {
+        priors[index]
+            .distribution
+            .in_units(if intercepts.contains(&index) { origin } else { 0.0 }, units[index])
+    };
+    let standard_priors = Priors {
+        coefficients: (0..count).map(standardised).collect(),
+        scales: (count..priors.len()).map(standardised).collect(),
+        uncentred: intercepts.iter().copied().filter(|&index| !priors[index].centred).collect(),
+        origin: columns.means.iter().zip(&columns.sizes).map(|(mean, size)| -mean / size).collect(),
+    };
+    let (density, start) = match family {
+        Family::Gaussian => gaussian(&columns.tiles, &response.y, standard_priors, groups)?,
+        _ => {
+            let outcome = outcome(family, link, &response);
+            let mut responses = Tiles::zeros(offset.len(), 3)?;
+            responses.set_column(0, &offset, PADDING);
+            responses.set_column(1, &response.y, 0.0);
+            responses.set_column(2, &response.trials, 1.0);
+            let rows = Rows { design: columns.tiles, responses, outcome, predictors };
+            generalised(rows, guess(link, &response, &offset), intercept, standard_priors, groups)
+        }
+    };
+    let (rows, scalings) = (frame.rows.len(), frame.scalings.take());
+    let units = Units { units, origin, intercepts, means: columns.means };
+    let classes = response.classes;
+    Ok(Regression {
+        density,
+        start,
+        units,
+        names,
+        priors,
+        notes,
+        rows,
+        link,
+        classes,
+        formula,
+        scalings,
+        fixed,
+        varying,
+    })
+}
+
+/// Reorders rows so that neighbours are far apart. Tables are often sorted by group, and adding many rows in
+/// turn to one group's sum would make each wait for the last.
+fn interleave<T: Copy>(rows: &mut Vec<T>) {
+    let stride = rows.len().div_ceil(8);
+    *rows = (0..stride).flat_map(|first| rows[first..].iter().step_by(stride).copied()).collect();
+}
+
+/// Adds the group terms' scales to the parameters, and returns the terms and the names of their effects.
+fn varying_terms(
+    frame: &Frame,
+    formula: &Formula,
+    parameters: &mut Parameters,
+    spread: f64,
+    sigma: Option<usize>,
+) -> Result<(Vec<Groups>, Vec<Varying>, Vec<String>)> {
+    let mut terms = Vec::new();
+    for grouping in &formula.groupings {
+        let (name, factor) = design::grouping_factor(frame, formula, &grouping.factors)?;
+        let design = Design::new(frame, formula, &grouping.effects)?;
+        if factor.levels.len() == 1 {
+            return Err(input!(
+                "the grouping factor {} has only one level, {}",
+                quoted(&name),
+                quoted(&factor.levels[0])
+            ));
+        }
+        let what = format!("the number of correlated effects by {}", quoted(&name));
+        require(
+            design.names.len() <= MOST_EFFECTS,
+            &what,
+            &format!("at most {MOST_EFFECTS}"),
+            design.names.len(),
+        )?;
+        terms.push((
+            Varying { name, factors: grouping.factors.clone(), levels: factor.levels, design },
+            factor.codes,
+        ));
+        let scales: usize = terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum();
+        require(
+            scales <= MOST_SCALES,
+            "the number of scales and correlations",
+            &format!("at most {MOST_SCALES}"),
+            scales,
+        )?;
+    }
+    // Only the last term is whitened given all the others, so it should be the largest.
+    terms.sort_by_key(|(term, _)| term.levels.len());
+
+    let mut start = parameters.priors.len();
+    start += terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum::<usize>();
+    let (mut groups, mut varying, mut names, mut units) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    for (term, mut codes) in terms {
+        let columns = standardise(frame, formula, &term.design, false)?;
+        let covariance = parameters.priors.len();
+        let label = |(k, effect): (usize, &String)| match k == 0 && term.design.has_intercept() {
+            true => term.name.clone(),
+            false => format!("{effect}:{}", term.name),
+        };
+        let labels: Vec<String> = term.design.names.iter().enumerate().map(label).collect();
+        for (k, label) in labels.iter().enumerate() {
+            let unit = spread / columns.sizes[k];
+            parameters.push(
+                format!("sd({label})"),
+                Distribution::Exponential { rate: columns.sds[k] / spread },
+                unit,
+            );
+            names.extend(term.levels.iter().map(|level| format!("{label}[{level}]")));
+            units.resize(names.len(), unit);
+        }
+        for (i, j) in (0..labels.len()).flat_map(|i| (0..i).map(move |j| (i, j))) {
+            parameters.push(
+                format!("cor({}, {})", labels[j], labels[i]),
+                Distribution::UniformCorrelation,
+                1.0,
+            );
+        }
+        codes.resize(codes.len().next_multiple_of(ROWS), 0);
+        let count = term.levels.len();
+        groups.push(Groups {
+            count,
+            codes,
+            columns: columns.tiles,
+            covariance,
+            start,
+            sigma,
+            quadratic: Default::default(),
+        });
+        start += count * labels.len();
+        varying.push(term);
+    }
+    parameters.units.extend(units);
+    Ok((groups, varying, names))
+}
+
+/// The log sds of the varying effects.
+fn log_sds(groups: &[Groups]) -> impl Iterator<Item = usize> {
+    groups.iter().flat_map(|term| term.covariance..term.covariance + term.size())
+}
+
+fn gaussian(
+    design: &Tiles,
+    y: &[f64],
+    priors: Priors,
+    mut groups: Vec<Groups>,
+) -> Result<(Density, Vec<f64>)> {
+    let centre = priors.centre();
+    let (squares, whitening) = Squares::new(design, y, &priors.precision(&centre), &Array1::from(centre))?;
+    Density::approximate(&mut groups, design, &vec![1.0; y.len()], y);
+    let mut density = Density {
+        likelihood: Likelihood::Squares(squares),
+        priors,
+        groups,
+        whitening: None,
+        warps: Vec::new(),
+    };
+    if density.groups.is_empty() && density.priors.are_normal() {
+        density.whitening = Some(whitening);
+        let start = density.adapt_sigma();
+        return Ok((density, start));
+    }
+    let components: Vec<usize> = log_sds(&density.groups).chain([design.columns]).collect();
+    let mut start = vec![0.0; density.dim()];
+    components.iter().for_each(|&index| start[index] = -0.7);
+    let start = density.adapt(start, &components);
+    Ok((density, start))
+}
+
+fn outcome(family: Family, link: Link, response: &Response) -> Outcome {
+    let bernoulli = family == Family::Bernoulli;
+    match family {
+        Family::Poisson => Outcome::Poisson,
+        Family::NegativeBinomial => Outcome::NegativeBinomial(Counts::new(&response.y)),
+        Family::Categorical => Outcome::Categorical,
+        _ if link == Link::Probit => Outcome::Probit { bernoulli },
+        _ => Outcome::Logit { bernoulli },
+    }
+}
+
+/// A rough linear predictor for each row, without the offset, and one for all the rows together.
+fn guess(link: Link, response: &Response, offset: &[f64]) -> (Vec<f64>, f64) {
+    let linked = |y: f64, trials: f64| match link {
+        _ if !response.classes.is_empty() => 0.0,
+        Link::Log => ((y + 0.5) / trials).ln(),
+        _ => ((y + 0.5) / (trials - y + 0.5)).ln() * if link == Link::Probit { 0.5 } else { 1.0 },
+    };
+    let each = response
+        .y
+        .iter()
+        .zip(&response.trials)
+        .zip(offset)
+        .map(|((&y, &trials), offset)| linked(y, trials) - offset);
+    // Under the log link the largest offsets rule the total, and ignoring them could overflow it.
+    let top = offset.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    let typical = match link {
+        Link::Log => {
+            top + (offset.iter().map(|offset| (offset - top).exp()).sum::<f64>() / offset.len() as f64).ln()
+        }
+        _ => moments(offset).0,
+    };
+    (each.collect(), linked(response.y.iter().sum(), response.trials.iter().sum()) - typical)
+}
+
+fn generalised(
+    rows: Rows,
+    guess: (Vec<f64>, f64),
+    intercept: bool,
+    priors: Priors,
+    groups: Vec<Groups>,
+) -> (Density, Vec<f64>) {
+    let mut density =
+        Density { likelihood: Likelihood::Rows(rows), priors, groups, whitening: None, warps: Vec::new() };
+    let mut start = vec![0.0; density.dim()];
+    if intercept {
+        start[0] = guess.1;
+    }
+    if !density.groups.is_empty() {
+        let components: Vec<usize> = log_sds(&density.groups).collect();
+        components.iter().for_each(|&index| start[index] = -0.7);
+        density.expand(&start, Some(&guess.0));
+        start = density.adapt(start, &components);
+    }
+    (density, start)
+}

@@ -1,0 +1,68 @@
+//! The covariance of one group's effects, from their log sds and the inverse tanh of their partial correlations.
+
+/// The lower-triangular root L of the covariance.
+pub(super) struct Covariance<const N: usize> {
+    size: usize,
+    pub root: [[f64; N]; N],
+    partial: [[f64; N]; N],
+    /// The derivative of each entry below the diagonal in its own parameter.
+    slopes: [[f64; N]; N],
+}
+
+/// How many parameters describe the covariance of `size` effects.
+pub(super) fn parameter_count(size: usize) -> usize {
+    size * (size + 1) / 2
+}
+
+/// The place among them of the correlation of effects i and j < i.
+fn place(size: usize, i: usize, j: usize) -> usize {
+    size + i * (i - 1) / 2 + j
+}
+
+impl<const N: usize> Covariance<N> {
+    #[inline(always)]
+    pub fn new(parameters: &[f64], size: usize) -> Self {
+        let [mut root, mut partial, mut slopes] = [[[0.0; N]; N]; 3];
+        for i in 0..size {
+            let mut unexplained = parameters[i].exp();
+            for j in 0..i {
+                let angle = parameters[place(size, i, j)];
+                let shrink = 1.0 / angle.cosh();
+                partial[i][j] = angle.tanh();
+                root[i][j] = unexplained * partial[i][j];
+                slopes[i][j] = unexplained * shrink * shrink;
+                unexplained *= shrink;
+            }
+            root[i][i] = unexplained;
+        }
+        Self { size, root, partial, slopes }
+    }
+
+    /// Adds a gradient in the root to the one in the parameters. Also adds the gradient of the prior that is
+    /// uniform on correlation matrices, and returns its log.
+    #[inline(always)]
+    pub fn pull_back(&self, parameters: &[f64], by_root: &[[f64; N]; N], gradient: &mut [f64]) -> f64 {
+        let mut log_prior = 0.0;
+        for i in 0..self.size {
+            let mut later = by_root[i][i] * self.root[i][i];
+            for j in (0..i).rev() {
+                let (at, power) = (place(self.size, i, j), (self.size - j) as f64);
+                gradient[at] += by_root[i][j] * self.slopes[i][j] - self.partial[i][j] * (later + power);
+                log_prior -= power * parameters[at].cosh().ln();
+                later += by_root[i][j] * self.root[i][j];
+            }
+            gradient[i] += later;
+        }
+        log_prior
+    }
+
+    /// Replaces the correlations' parameters with the correlations.
+    pub fn write_correlations(&self, parameters: &mut [f64]) {
+        let product = |i: usize, j: usize| (0..=j).map(|k| self.root[i][k] * self.root[j][k]).sum::<f64>();
+        for i in 0..self.size {
+            for j in 0..i {
+                parameters[place(self.size, i, j)] = product(i, j) / (product(i, i) * product(j, j)).sqrt();
+            }
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The posterior density, in the coordinates that the chains move in.
+//!
+//! The *parameters* are the coefficients of the standardised columns, the log scales and correlations, and the
+//! varying effects, in that order. The *coordinates* have the same layout, and a triangular map that makes the
+//! posterior nearly normal leads from them to the parameters. Its Jacobian is in the density, so the map never
+//! changes the model.
+
+use std::ops::Range;
+
+use ndarray::Array2;
+use ububu_core::simd::{add_scaled, dot, vectorized};
+
+use super::fixed::Whitening;
+use super::groups::Groups;
+use super::prior::Distribution;
+use super::rows::{Block, Rows};
+use super::squares::Squares;
+use super::tiles::{ROWS, aligned};
+use super::warp::Warp;
+
+pub(super) enum Likelihood {
+    Squares(Squares),
+    Rows(Rows),
+}
+
+/// The priors, in the units of the parameters.
+pub(super) struct Priors {
+    pub coefficients: Vec<Distribution>,
+    pub scales: Vec<Distribution>,
+    /// The intercepts whose prior is at zero, and not at the predictors' means.
+    pub uncentred: Vec<usize>,
+    /// Each standardised column's value at zero, and 0 for the intercept.
+    pub origin: Vec<f64>,
+}
+
+impl Priors {
+    /// The linear function of the coefficients that prior `index` is about.
+    #[inline(always)]
+    fn argument(&self, index: usize, parameters: &[f64]) -> f64 {
+        let moved = self.uncentred.contains(&index);
+        parameters[index]
+            + if moved { dot(&self.origin, &parameters[index..][..self.origin.len()]) } else { 0.0 }
+    }
+
+    /// Returns the log prior of the coefficients and log scales, and adds its gradient.
+    #[inline(always)]
+    fn evaluate(&self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
+        let mut sum = 0.0;
+        for (index, prior) in self.coefficients.iter().enumerate() {
+            let (value, slope) = prior.log_density(self.argument(index, parameters));
+            sum += value;
+            gradient[index] += slope;
+            if self.uncentred.contains(&index) {
+                add_scaled(&mut gradient[index..], slope, &self.origin);
+            }
+        }
+        for (index, prior) in (self.coefficients.len()..).zip(&self.scales) {
+            if *prior != Distribution::UniformCorrelation {
+                let scale = parameters[index].exp();
+                let (value, slope) = prior.log_density(scale);
+                sum += value + parameters[index];
+                gradient[index] += slope * scale + 1.0;
+            }
+        }
+        sum
+    }
+
+    /// The precision matrix of the normal prior that matches the coefficients' prior near `parameters`.
+    pub fn precision(&self, parameters: &[f64]) -> Array2<f64> {
+        let mut matrix = Array2::zeros((self.coefficients.len(), self.coefficients.len()));
+        for (index, prior) in self.coefficients.iter().enumerate() {
+            let precision = prior.precision_at(self.argument(index, parameters));
+            let mut weights = vec![(index, 1.0)];
+            if self.uncentred.contains(&index) {
+                weights.extend((index..).zip(self.origin.iter().copied()));
+            }
+            for &(i, a) in &weights {
+                weights.iter().for_each(|&(j, b)| matrix[(i, j)] += precision * a * b);
+            }
+        }
+        matrix
+    }
+
+    /// The coefficients at the centre of the prior.
+    pub fn centre(&self) -> Vec<f64> {
+        let mut centre: Vec<f64> = self.coefficients.iter().map(|prior| prior.moments().0).collect();
+        for &index in &self.uncentred {
+            centre[index] -= dot(&self.origin, &centre[index..][..self.origin.len()]);
+        }
+        centre
+    }
+
+    pub fn are_normal(&self) -> bool {
+        self.coefficients.iter().all(|prior| matches!(prior, Distribution::Normal { .. }))
+    }
+}
+
+pub(super) struct Density {
+    pub likelihood: Likelihood,
+    pub priors: Priors,
+    pub groups: Vec<Groups>,
+    pub whitening: Option<Whitening>,
+    /// One for each scale, or none.
+    pub warps: Vec<Warp>,
+}
+
+impl Density {
+    /// Where the log scales and correlations lie.
+    pub fn scales(&self) -> Range<usize> {
+        let start = self.priors.coefficients.len();
+        start..start + self.priors.scales.len()
+    }
+
+    pub fn dim(&self) -> usize {
+        self.groups.last().map_or(self.scales().end, |term| term.effects().end)
+    }
+
+    /// The length of the tape, on which [`decode`](Self::decode) leaves what the chain rule needs.
+    pub fn tape_length(&self) -> usize {
+        self.dim() + self.warps.len()
+    }
+
+    /// Writes the parameters at the coordinates `x`.
+    #[inline(always)]
+    pub fn decode(&self, x: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
+        let scales = self.scales();
+        parameters[..scales.end].copy_from_slice(&x[..scales.end]);
+        for (offset, warp) in self.warps.iter().enumerate() {
+            let index = scales.start + offset;
+            [parameters[index], tape[index], tape[x.len() + offset]] = warp.at(x[index]);
+        }
+        if let Some(whitening) = &self.whitening {
+            whitening.decode(x, parameters, tape);
+        }
+        for term in &self.groups {
+            term.decode(x, parameters, tape);
+        }
+    }
+
+    /// Adds the prior, and turns a gradient in the parameters into one in the coordinates.
+    #[inline(always)]
+    fn pull_back(
+        &self,
+        [x, parameters]: [&[f64]; 2],
+        [tape, gradient, spare]: [&mut [f64]; 3],
+        wanted: bool,
+    ) -> f64 {
+        let mut value = self.priors.evaluate(parameters, gradient);
+        for term in self.groups.iter().rev() {
+            value += term.pull_back(x, parameters, tape, gradient, wanted);
+        }
+        if let Some(whitening) = &self.whitening {
+            value += whitening.pull_back([x, parameters, tape], gradient, spare, wanted);
+        }
+        for (index, bend) in self.scales().zip(&tape[x.len()..]) {
+            gradient[index] = gradient[index] * tape[index] + bend / tape[index];
+            value += if wanted { tape[index].ln() } else { 0.0 };
+        }
+        value
+    }
+
+    /// The log density and its gradient at points that lie end to end.
+    pub fn evaluate(
+        &self,
+        points: &[f64],
+        gradients: &mut [f64],
+        values: Option<&mut [f64]>,
+        scratch: &mut Vec<f64>,
+    ) {
+        let (dim, taped, wanted) = (self.dim(), self.tape_length(), values.is_some());
+        let width = points.len() / dim;
+        let own = (width * (dim + taped + 1) + dim).div_ceil(ROWS);
+        let rows = if let Likelihood::Rows(rows) = &self.likelihood { Some(rows) } else { None };
+        let (own, space) = aligned(scratch, own + rows.map_or(0, |rows| rows.space(width))).split_at_mut(own);
+        let (parameters, own) = own.as_flattened_mut().split_at_mut(width * dim);
+        let (tapes, own) = own.split_at_mut(width * taped);
+        let (unwanted, spare) = own.split_at_mut(width);
+        let values = values.unwrap_or(unwanted);
+        values.fill(0.0);
+        gradients.fill(0.0);
+
+        let of = |chain: usize, length: usize| chain * length..(chain + 1) * length;
+        vectorized(
+            #[inline(always)]
+            || {
+                for chain in 0..width {
+                    self.decode(
+                        &points[of(chain, dim)],
+                        &mut parameters[of(chain, dim)],
+                        &mut tapes[of(chain, taped)],
+                    );
+                }
+            },
+        );
+        if let Some(rows) = rows {
+            rows.evaluate(
+                &self.groups,
+                Block { dim, parameters, gradients, values, values_wanted: wanted },
+                space,
+            );
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (chain, value) in values.iter_mut().enumerate() {
+                    let (parameters, gradient) =
+                        (&parameters[of(chain, dim)], &mut gradients[of(chain, dim)]);
+                    if let Likelihood::Squares(squares) = &self.likelihood {
+                        *value += squares.evaluate(parameters, gradient);
+                    }
+                    let tape = &mut tapes[of(chain, taped)];
+                    *value += self.pull_back(
+                        [&points[of(chain, dim)], parameters],
+                        [tape, gradient, spare],
+                        wanted,
+                    );
+                }
+            },
+        );
+    }
+}

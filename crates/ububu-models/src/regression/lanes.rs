@@ -1,0 +1,144 @@
+//! Small matrices for several groups at once, one group in each lane of a vector.
+
+use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
+
+/// How many groups advance together.
+pub(super) const LANES: usize = 8;
+
+#[derive(Clone, Copy)]
+pub(super) struct Lanes(pub [f64; LANES]);
+
+pub(super) const ZERO: Lanes = Lanes([0.0; LANES]);
+
+impl Lanes {
+    /// The first lanes from `values`, and zero beyond its end.
+    #[inline(always)]
+    pub fn load(values: &[f64]) -> Self {
+        if let Some(whole) = values.first_chunk() {
+            return Self(*whole);
+        }
+        let mut lanes = ZERO;
+        lanes.0[..values.len()].copy_from_slice(values);
+        lanes
+    }
+
+    /// Writes as many lanes as fit.
+    #[inline(always)]
+    pub fn store(self, values: &mut [f64]) {
+        match values.first_chunk_mut() {
+            Some(whole) => *whole = self.0,
+            None => values.copy_from_slice(&{ self.0 }[..values.len()]),
+        }
+    }
+
+    #[inline(always)]
+    pub fn map(mut self, function: impl Fn(f64) -> f64) -> Self {
+        for lane in 0..LANES {
+            self.0[lane] = function(self.0[lane]);
+        }
+        self
+    }
+
+    #[inline(always)]
+    pub fn sum(self) -> f64 {
+        self.0.iter().sum()
+    }
+}
+
+macro_rules! lane_by_lane {
+    ($($name:ident $method:ident $operator:tt),*) => {$(
+        impl $name for Lanes {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(mut self, other: Self) -> Self {
+                for lane in 0..LANES {
+                    self.0[lane] $operator other.0[lane];
+                }
+                self
+            }
+        }
+
+        impl $name<f64> for Lanes {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: f64) -> Self {
+                self.$method(Self([other; LANES]))
+            }
+        }
+    )*};
+}
+lane_by_lane!(Add add +=, Sub sub -=, Mul mul *=);
+
+impl AddAssign for Lanes {
+    #[inline(always)]
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+impl SubAssign for Lanes {
+    #[inline(always)]
+    fn sub_assign(&mut self, other: Self) {
+        *self = *self - other;
+    }
+}
+
+/// A Cholesky factor R of the first `size` rows and columns, with its diagonal stored as reciprocals.
+pub(super) struct Root<const N: usize> {
+    size: usize,
+    entries: [[Lanes; N]; N],
+}
+
+impl<const N: usize> Root<N> {
+    /// Factors the identity plus a positive semidefinite matrix, of which it reads the lower triangle.
+    #[inline(always)]
+    pub fn of_identity_plus(mut entries: [[Lanes; N]; N], size: usize) -> Self {
+        for j in 0..size {
+            for i in j..size {
+                let mut rest = entries[i][j];
+                for k in 0..j {
+                    rest -= entries[i][k] * entries[j][k];
+                }
+                entries[i][j] =
+                    if i == j { rest.map(|x| 1.0 / (1.0 + x).sqrt()) } else { rest * entries[j][j] };
+            }
+        }
+        Self { size, entries }
+    }
+
+    /// 1/det R.
+    #[inline(always)]
+    pub fn inverse_determinant(&self) -> Lanes {
+        let mut product = self.entries[0][0];
+        for i in 1..self.size {
+            product = product * self.entries[i][i];
+        }
+        product
+    }
+
+    /// R⁻¹x.
+    #[inline(always)]
+    pub fn solve(&self, mut x: [Lanes; N]) -> [Lanes; N] {
+        for i in 0..self.size {
+            for k in 0..i {
+                x[i] -= self.entries[i][k] * x[k];
+            }
+            x[i] = x[i] * self.entries[i][i];
+        }
+        x
+    }
+
+    /// R⁻ᵀx.
+    #[inline(always)]
+    pub fn solve_transposed(&self, mut x: [Lanes; N]) -> [Lanes; N] {
+        for i in (0..self.size).rev() {
+            for k in i + 1..self.size {
+                x[i] -= self.entries[k][i] * x[k];
+            }
+            x[i] = x[i] * self.entries[i][i];
+        }
+        x
+    }
+}

@@ -1,0 +1,297 @@
+//! Bayesian regression: generalised linear models with varying effects.
+
+// The kernels index several small arrays in step, with fixed bounds that let the loops unroll.
+#![allow(clippy::needless_range_loop)]
+
+mod adapt;
+mod build;
+mod covariance;
+mod density;
+mod family;
+mod fixed;
+mod groups;
+mod lanes;
+mod outcome;
+mod predict;
+mod prior;
+mod rows;
+mod special;
+mod squares;
+mod tiles;
+mod warp;
+
+use std::cell::RefCell;
+
+use covariance::Covariance;
+use density::{Density, Likelihood};
+pub use family::{Family, Link};
+use ndarray::{Array2, ArrayRef2, s};
+pub use predict::Predictions;
+pub use prior::{Distribution, Prior};
+use serde::{Deserialize, Serialize};
+use ububu_core::simd::{dot, vectorized};
+use ububu_core::{ModelError, Quantities, Result, Target, flat, flat_mut};
+
+use crate::design::Design;
+use crate::design::formula::{Formula, Term};
+use crate::design::frame::Scalings;
+use crate::message::{quoted, rounded};
+use crate::table::{Column, Table};
+
+/// Up to this many coordinates before the last group term are treated as correlated.
+const MOST_CORRELATED: usize = 400;
+
+thread_local! {
+    /// Working space for the calls that are handed none.
+    static SCRATCH: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A regression in words.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Specification {
+    /// Such as `y ~ x + log(z) + (1 | g)`.
+    pub formula: String,
+    /// The distribution of the response.
+    pub family: Family,
+    /// `None` for the family's usual link.
+    pub link: Option<Link>,
+    /// A condition that the rows must meet, such as `earn > 0`.
+    #[serde(rename = "where")]
+    pub filter: Option<String>,
+    /// Priors on single parameters, such as `x ~ normal(0, 5)`.
+    pub priors: Vec<String>,
+    /// The sd of independent normal priors on the coefficients as reported, in place of the default priors.
+    pub prior_sd: Option<f64>,
+}
+
+impl Specification {
+    /// A model of every complete row, with the usual link and the default priors.
+    pub fn new(formula: impl Into<String>, family: Family) -> Self {
+        Self { formula: formula.into(), family, ..Self::default() }
+    }
+}
+
+/// The posterior of a regression.
+///
+/// Its coordinates are chosen to make the posterior nearly normal, and have no meaning of their own. It reports
+/// the coefficients, the scales and the varying effects as [`Quantities`], in that order.
+///
+/// ```
+/// use ububu_core::Quantities;
+/// use ububu_models::{Column, Family, Regression, Specification, Table};
+///
+/// let table = Table::from_columns([
+///     ("y", Column::numbers([0.0, 2.0, 1.0, 5.0])),
+///     ("x", Column::numbers([0.1, 0.9, 0.4, 1.3])),
+///     ("g", Column::labels(["a", "a", "b", "b"])),
+/// ])?;
+/// let model = Regression::new(&table, &Specification::new("y ~ x + (1 | g)", Family::Poisson))?;
+/// assert_eq!(model.names(), ["Intercept", "x", "sd(g)", "g[a]", "g[b]"]);
+/// # Ok::<(), ububu_core::Error>(())
+/// ```
+pub struct Regression {
+    density: Density,
+    start: Vec<f64>,
+    units: Units,
+    names: Vec<String>,
+    priors: Vec<Prior>,
+    notes: Vec<String>,
+    rows: usize,
+    link: Link,
+    classes: Vec<String>,
+    formula: Formula,
+    scalings: Scalings,
+    fixed: Design,
+    varying: Vec<Varying>,
+}
+
+/// The way back from standardised parameters to reported ones.
+struct Units {
+    units: Vec<f64>,
+    /// What was taken from the response.
+    origin: f64,
+    intercepts: Vec<usize>,
+    /// What was taken from each column.
+    means: Vec<f64>,
+}
+
+impl Units {
+    /// How much the intercept at the predictors' means exceeds the one at `index` of the reported values.
+    #[inline(always)]
+    fn centring(&self, index: usize, reported: &[f64]) -> f64 {
+        dot(&self.means, &reported[index..][..self.means.len()])
+    }
+}
+
+/// What a prediction needs of a group term.
+struct Varying {
+    name: String,
+    factors: Term,
+    levels: Vec<String>,
+    design: Design,
+}
+
+impl Regression {
+    /// The model of a table's rows.
+    pub fn new(table: &Table, specification: &Specification) -> Result<Self> {
+        build::build(table, specification)
+    }
+
+    /// The model `y ~ .` of a matrix with one row for each observation and no constant column. The coefficients
+    /// are `Intercept`, `x1`, `x2`, …, and `prior_sd` is as in [`Specification`].
+    pub fn from_matrix(
+        predictors: &ArrayRef2<f64>,
+        y: &[f64],
+        family: Family,
+        prior_sd: Option<f64>,
+    ) -> Result<Self> {
+        let columns = predictors.columns().into_iter().map(|column| Column::numbers(column.iter().copied()));
+        let named = columns.zip(1..).map(|(column, index)| (format!("x{index}"), column));
+        let table = Table::from_columns(named.chain([("y".into(), Column::numbers(y.iter().copied()))]))?;
+        Self::new(&table, &Specification { prior_sd, ..Specification::new("y ~ .", family) })
+    }
+
+    /// The number of rows used.
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// The link in use.
+    pub fn link(&self) -> Link {
+        self.link
+    }
+
+    /// The prior of each coefficient and scale.
+    pub fn priors(&self) -> &[Prior] {
+        &self.priors
+    }
+
+    /// What the user should know of how the table was read: rows dropped, and which label is the event.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// A message for each posterior mean that lies beyond three sds of its prior. `means` are in the order of
+    /// the reported quantities.
+    pub fn prior_conflicts(&self, means: &[f64]) -> Vec<String> {
+        let Some(means) = means.get(..self.priors.len()) else { return Vec::new() };
+        let conflict = |(index, prior): (usize, &Prior)| {
+            let value = means[index] + if prior.centred { self.units.centring(index, means) } else { 0.0 };
+            let (centre, sd) = prior.distribution.moments();
+            let (name, distance) = (quoted(&prior.name), (value - centre).abs() / sd);
+            let place = if prior.centred { " at the predictors' means" } else { "" };
+            (distance > 3.0).then(|| {
+                let (value, prior) = (rounded(value), prior.distribution);
+                format!("{name}{place} is estimated at {value}, {distance:.1} prior sds from the centre of its prior {prior}")
+            })
+        };
+        self.priors.iter().enumerate().filter_map(conflict).collect()
+    }
+
+    /// The reported quantities at points that lie end to end.
+    fn report(&self, points: &[f64], values: &mut [f64]) {
+        let (density, dim) = (&self.density, self.dim());
+        SCRATCH.with_borrow_mut(|tape| {
+            tape.resize(tape.len().max(density.tape_length()), 0.0);
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (x, values) in points.chunks_exact(dim).zip(values.chunks_exact_mut(dim)) {
+                        density.decode(x, values, tape);
+                        for term in density.groups.iter().filter(|term| term.size() > 1) {
+                            let own = &mut values[term.covariance()];
+                            Covariance::<{ groups::MOST_EFFECTS }>::new(own, term.size())
+                                .write_correlations(own);
+                        }
+                        for (value, prior) in values[density.scales()].iter_mut().zip(&density.priors.scales)
+                        {
+                            *value =
+                                if *prior == Distribution::UniformCorrelation { *value } else { value.exp() };
+                        }
+                        values.iter_mut().zip(&self.units.units).for_each(|(value, unit)| *value *= unit);
+                        for &index in &self.units.intercepts {
+                            values[index] += self.units.origin - self.units.centring(index, values);
+                        }
+                    }
+                },
+            );
+        });
+    }
+}
+
+impl Target for Regression {
+    fn dim(&self) -> usize {
+        self.names.len()
+    }
+
+    fn log_density(&self, x: &[f64], gradient: &mut [f64]) -> Result<f64, ModelError> {
+        let mut value = [0.0];
+        SCRATCH.with_borrow_mut(|scratch| self.density.evaluate(x, gradient, Some(&mut value), scratch));
+        Ok(value[0])
+    }
+
+    fn log_density_block(
+        &self,
+        points: &ArrayRef2<f64>,
+        gradients: &mut ArrayRef2<f64>,
+        values: Option<&mut [f64]>,
+        scratch: &mut Vec<f64>,
+    ) -> Result<(), ModelError> {
+        self.density.evaluate(flat(points), flat_mut(gradients), values, scratch);
+        Ok(())
+    }
+
+    fn hessian(&self, x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {
+        let (density, dim, count) = (&self.density, self.dim(), self.density.scales().start);
+        let (Likelihood::Rows(rows), true) = (&density.likelihood, density.groups.is_empty()) else {
+            return Ok(None);
+        };
+        let mut hessian = Array2::zeros((dim, dim));
+        hessian.slice_mut(s![..count, ..count]).assign(&(rows.hessian(x) - density.priors.precision(x)));
+        if count < dim {
+            let by_shape = -density.curvature(x, count..dim, 0..dim);
+            hessian.slice_mut(s![count.., ..]).assign(&by_shape);
+            hessian.slice_mut(s![.., count..]).assign(&by_shape.t());
+        }
+        Ok(Some(hessian))
+    }
+
+    fn initial_point(&self) -> Vec<f64> {
+        self.start.clone()
+    }
+
+    fn quantities(&self) -> Option<&dyn Quantities> {
+        Some(self)
+    }
+
+    fn correlated_coordinates(&self) -> Option<usize> {
+        let ends = self.density.groups.iter().map(|term| term.start);
+        let ends = ends.enumerate().take_while(|&(index, end)| index == 0 || end <= MOST_CORRELATED);
+        Some(ends.last().map_or(self.dim(), |(_, end)| end))
+    }
+
+    fn is_log_concave(&self) -> bool {
+        self.density.scales().is_empty() && self.density.priors.are_normal()
+    }
+
+    fn is_smooth(&self) -> bool {
+        true
+    }
+}
+
+impl Quantities for Regression {
+    fn names(&self) -> Vec<String> {
+        self.names.clone()
+    }
+
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        self.report(x, values);
+        Ok(())
+    }
+
+    fn evaluate_block(&self, points: &ArrayRef2<f64>, values: &mut ArrayRef2<f64>) -> Result<(), ModelError> {
+        self.report(flat(points), flat_mut(values));
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The gaussian family's likelihood from sufficient statistics, so that a gradient does not touch the rows.
+
+use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ububu_core::simd::{add_scaled, dot};
+use ububu_core::{Result, flat, linalg};
+
+use super::fixed::{Law, Whitening};
+use super::tiles::{ROWS, Tiles};
+use crate::message::input;
+
+/// The residual sum of squares, written as `floor + |root · θ − aim|²`, which rounding cannot make negative.
+pub(super) struct Squares {
+    rows: f64,
+    root: Array2<f64>,
+    aim: Vec<f64>,
+    floor: f64,
+}
+
+impl Squares {
+    /// Summarises the rows. Also returns the whitening that is exact under a normal prior with this
+    /// precision matrix and mean.
+    pub fn new(
+        design: &Tiles,
+        y: &[f64],
+        precision: &Array2<f64>,
+        mean: &Array1<f64>,
+    ) -> Result<(Self, Whitening)> {
+        let columns = design.columns;
+        let mut gram = Array2::zeros((columns, columns));
+        for tile in (0..design.count()).map(|tile| ArrayView2::from(design.tile(tile))) {
+            linalg::multiply_add(&mut gram, 1.0, &tile, &tile.t());
+        }
+        // The rows of `basis` diagonalise both matrices. The ridge keeps a very wide prior from making their
+        // sum singular in floating point.
+        let mut sum = &gram + precision;
+        sum.diag_mut().mapv_inplace(|entry| entry * (1.0 + 1e-10));
+        let singular = || input!("the predictors or their priors are on scales too extreme to compute with");
+        let lower = linalg::cholesky(&sum).ok_or_else(singular)?;
+        let mut inverse = Array2::eye(columns);
+        linalg::solve_lower(&lower, &mut inverse);
+        let whitened = linalg::product(&linalg::product(&inverse, &gram), &inverse.t());
+        let (shares, vectors) = linalg::symmetric_eigen(&whitened).ok_or_else(singular)?;
+        let basis = linalg::product(&vectors.t(), &inverse);
+        let dual = linalg::product(&vectors.t(), &lower.t());
+
+        // Along a direction that the rows do not span, the share is rounding error.
+        let lengths = basis.map_axis(Axis(1), |row| (&row * &row).dot(&gram.diag()));
+        let spanned = |k: usize| shares[k] > 1e-14 * lengths[k] && k + design.rows >= columns;
+        let data = Array1::from_shape_fn(columns, |k| if spanned(k) { shares[k] } else { 0.0 });
+        // Least squares, refined once, so that the floor comes from the residuals and not from a difference.
+        let mut best = Array1::zeros(columns);
+        for _ in 0..2 {
+            let pull = basis.dot(&residuals(design, y, &best.dot(&basis)).1);
+            best += &Array1::from_shape_fn(columns, |k| if spanned(k) { pull[k] / data[k] } else { 0.0 });
+        }
+        let floor = residuals(design, y, &best.dot(&basis)).0;
+        let kept: Vec<usize> = (0..columns).filter(|&k| spanned(k)).collect();
+        if floor < 1e-24 * y.len() as f64 && y.len() > kept.len() {
+            return Err(input!("the predictors give the response exactly, so there is no noise to estimate"));
+        }
+        let squares = Self {
+            rows: y.len() as f64,
+            root: Array2::from_shape_fn((kept.len(), columns), |(i, j)| {
+                data[kept[i]].sqrt() * dual[(kept[i], j)]
+            }),
+            aim: kept.iter().map(|&k| data[k].sqrt() * best[k]).collect(),
+            floor: if y.len() > kept.len() { floor } else { 0.0 },
+        };
+        let weighted = linalg::product(&basis, precision);
+        let law = Law::Conjugate {
+            data_pull: (&data * &best).to_vec(),
+            data: data.to_vec(),
+            prior: (&weighted * &basis).sum_axis(Axis(1)).mapv(|entry| entry.max(1e-300)).to_vec(),
+            prior_pull: weighted.dot(mean).to_vec(),
+        };
+        Ok((squares, Whitening { centre: vec![0.0; columns], basis, law }))
+    }
+
+    /// Returns the log likelihood and adds its gradient. The log of sigma follows the coefficients.
+    #[inline(always)]
+    pub fn evaluate(&self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
+        let columns = self.root.ncols();
+        let log_sigma = parameters[columns];
+        let precision = (-2.0 * log_sigma).exp();
+        let mut squares = self.floor;
+        for (index, aim) in self.aim.iter().enumerate() {
+            let row = &flat(&self.root)[index * columns..][..columns];
+            let residual = aim - dot(row, &parameters[..columns]);
+            squares += residual * residual;
+            add_scaled(gradient, precision * residual, row);
+        }
+        gradient[columns] += precision * squares - self.rows;
+        -0.5 * precision * squares - self.rows * log_sigma
+    }
+}
+
+/// The sum of squares of y − Xθ, and its product with Xᵀ.
+fn residuals(design: &Tiles, y: &[f64], theta: &Array1<f64>) -> (f64, Array1<f64>) {
+    let (mut squares, mut product) = (0.0, Array1::zeros(design.columns));
+    for (tile, y) in y.chunks(ROWS).enumerate() {
+        let mut residuals = [0.0; ROWS];
+        residuals[..y.len()].copy_from_slice(y);
+        let tile = design.tile(tile);
+        tile.iter().zip(theta).for_each(|(column, theta)| add_scaled(&mut residuals, -theta, column));
+        product.iter_mut().zip(tile).for_each(|(entry, column)| *entry += dot(column, &residuals));
+        squares += dot(&residuals, &residuals);
+    }
+    (squares, product)
+}

@@ -1,0 +1,176 @@
+//! A matrix stored as tiles of rows, and its two products with a few vectors at a time.
+//!
+//! A tile is stored column by column, in the order the products read it, so nothing is packed at run time
+//! and the second product finds the tile in cache. The products are as good for one vector as for many.
+
+use pulp::Simd;
+use ububu_core::Result;
+
+use crate::message::input;
+
+/// The rows in a tile.
+pub(super) const ROWS: usize = 64;
+/// One column of a tile.
+pub(super) type Strip = [f64; ROWS];
+/// The entries in a cache line.
+const LINE: usize = 8;
+/// The most entries in a matrix: 16 GB.
+const MOST_ENTRIES: usize = 2_000_000_000;
+
+/// The first `strips` strips of `space` that start on a cache line. It grows if need be.
+pub(super) fn aligned(space: &mut Vec<f64>, strips: usize) -> &mut [Strip] {
+    if space.len() < strips * ROWS + LINE {
+        space.resize(strips * ROWS + LINE, 0.0);
+    }
+    let start = space.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+    &mut space[start..].as_chunks_mut().0[..strips]
+}
+
+pub(super) struct Tiles {
+    storage: Vec<f64>,
+    start: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+impl Tiles {
+    pub fn zeros(rows: usize, columns: usize) -> Result<Self> {
+        let entries = rows.next_multiple_of(ROWS).saturating_mul(columns);
+        if entries > MOST_ENTRIES {
+            return Err(input!(
+                "a design of {rows} rows by {columns} columns is over {MOST_ENTRIES} entries"
+            ));
+        }
+        let storage = vec![0.0; entries + LINE];
+        let start = storage.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+        Ok(Self { storage, start, rows, columns })
+    }
+
+    pub fn count(&self) -> usize {
+        self.rows.div_ceil(ROWS)
+    }
+
+    #[inline(always)]
+    pub fn tile(&self, index: usize) -> &[Strip] {
+        &self.storage[self.start..].as_chunks().0[index * self.columns..][..self.columns]
+    }
+
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        self.tile(row / ROWS)[column][row % ROWS]
+    }
+
+    /// Writes a column, and `padding` below its last row.
+    pub fn set_column(&mut self, column: usize, values: &[f64], padding: f64) {
+        let strips = self.storage[self.start..].as_chunks_mut::<ROWS>().0;
+        for (strip, values) in strips[column..].iter_mut().step_by(self.columns).zip(values.chunks(ROWS)) {
+            strip[..values.len()].copy_from_slice(values);
+            strip[values.len()..].fill(padding);
+        }
+    }
+}
+
+/// Adds `tile · coefficients[c]` to each `predictors[c]`. The coefficient vectors lie end to end.
+#[inline(always)]
+pub(super) fn forward<S: Simd>(simd: S, tile: &[Strip], coefficients: &[f64], predictors: &mut [Strip]) {
+    for (group, predictors) in predictors.chunks_mut(4).enumerate() {
+        let coefficients = &coefficients[4 * group * tile.len()..];
+        // Each shape keeps eight or more sums in registers, which hides the latency of a multiply-add.
+        match predictors.len() {
+            1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, predictors),
+            2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, predictors),
+            3 => forward_kernel::<S, 3, 4>(simd, tile, coefficients, predictors),
+            _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, predictors),
+        }
+    }
+}
+
+#[inline(always)]
+fn forward_kernel<S: Simd, const CHAINS: usize, const VECTORS: usize>(
+    simd: S,
+    tile: &[Strip],
+    coefficients: &[f64],
+    predictors: &mut [Strip],
+) {
+    let mut rows = [coefficients; CHAINS];
+    for chain in 0..CHAINS {
+        rows[chain] = &coefficients[chain * tile.len()..][..tile.len()];
+    }
+    for first in (0..ROWS / S::F64_LANES).step_by(VECTORS) {
+        let mut sums = [[simd.splat_f64s(0.0); VECTORS]; CHAINS];
+        for chain in 0..CHAINS {
+            sums[chain].copy_from_slice(&S::as_simd_f64s(&predictors[chain]).0[first..][..VECTORS]);
+        }
+        for column in 0..tile.len() {
+            let entries = &S::as_simd_f64s(&tile[column]).0[first..][..VECTORS];
+            for chain in 0..CHAINS {
+                let coefficient = simd.splat_f64s(rows[chain][column]);
+                for vector in 0..VECTORS {
+                    sums[chain][vector] =
+                        simd.mul_add_e_f64s(entries[vector], coefficient, sums[chain][vector]);
+                }
+            }
+        }
+        for chain in 0..CHAINS {
+            S::as_mut_simd_f64s(&mut predictors[chain]).0[first..][..VECTORS].copy_from_slice(&sums[chain]);
+        }
+    }
+}
+
+/// Adds `tileᵀ · residuals[c]` to the `c`th run of `sums`. The lanes of a sum are added up only at the end.
+#[inline(always)]
+pub(super) fn backward<S: Simd>(simd: S, tile: &[Strip], residuals: &[Strip], sums: &mut [S::f64s]) {
+    for (group, residuals) in residuals.chunks(4).enumerate() {
+        let sums = &mut sums[4 * group * tile.len()..];
+        match residuals.len() {
+            1 => backward_columns::<S, 1, 8, 3>(simd, tile, residuals, sums),
+            2 => backward_columns::<S, 2, 5, 2>(simd, tile, residuals, sums),
+            3 => backward_columns::<S, 3, 4, 2>(simd, tile, residuals, sums),
+            _ => backward_columns::<S, 4, 3, 2>(simd, tile, residuals, sums),
+        }
+    }
+}
+
+/// Takes the columns `MANY` at a time, then `FEW` at a time, then singly.
+#[inline(always)]
+fn backward_columns<S: Simd, const CHAINS: usize, const MANY: usize, const FEW: usize>(
+    simd: S,
+    tile: &[Strip],
+    residuals: &[Strip],
+    sums: &mut [S::f64s],
+) {
+    let done = backward_kernel::<S, CHAINS, MANY>(simd, tile, 0, residuals, sums);
+    let done = backward_kernel::<S, CHAINS, FEW>(simd, tile, done, residuals, sums);
+    backward_kernel::<S, CHAINS, 1>(simd, tile, done, residuals, sums);
+}
+
+/// Works from column `first` for as long as `COLUMNS` are left, and returns where it stopped.
+#[inline(always)]
+fn backward_kernel<S: Simd, const CHAINS: usize, const COLUMNS: usize>(
+    simd: S,
+    tile: &[Strip],
+    mut first: usize,
+    residuals: &[Strip],
+    sums: &mut [S::f64s],
+) -> usize {
+    let residuals = &residuals[..CHAINS];
+    while let Some(columns) = tile[first..].first_chunk::<COLUMNS>() {
+        let mut parts = [[simd.splat_f64s(0.0); COLUMNS]; CHAINS];
+        for chain in 0..CHAINS {
+            parts[chain].copy_from_slice(&sums[chain * tile.len() + first..][..COLUMNS]);
+        }
+        for vector in 0..ROWS / S::F64_LANES {
+            for chain in 0..CHAINS {
+                let residual = S::as_simd_f64s(&residuals[chain]).0[vector];
+                for column in 0..COLUMNS {
+                    let entry = S::as_simd_f64s(&columns[column]).0[vector];
+                    parts[chain][column] = simd.mul_add_e_f64s(entry, residual, parts[chain][column]);
+                }
+            }
+        }
+        for chain in 0..CHAINS {
+            sums[chain * tile.len() + first..][..COLUMNS].copy_from_slice(&parts[chain]);
+        }
+        first += COLUMNS;
+    }
+    first
+}

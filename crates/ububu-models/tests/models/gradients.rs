@@ -1,0 +1,119 @@
+//! Gradients and Hessians against differences, and blocks against single points.
+
+use ndarray::Array2;
+use proptest::prelude::*;
+use ububu_core::{Target, row};
+use ububu_models::{Family, Regression, Specification};
+
+use crate::simulate::{FAMILIES, table, uniform};
+
+const RIGHT_SIDES: [&str; 7] = [
+    "1",
+    "x * h + z + offset(z^2)",
+    "0 + x + z",
+    "x + (1 | g)",
+    "x + offset(z) + (1 + z | g)",
+    "0 + (1 + z + x | g)",
+    "z + (1 | g) + (1 + z | h)",
+];
+
+fn model(family: usize, right: usize, rows: usize, seed: u64) -> Regression {
+    let (family, link, response) = FAMILIES[family];
+    let right = if family == Family::Categorical {
+        ["1", "x * h + z", "0 + x"][right % 3]
+    } else {
+        RIGHT_SIDES[right]
+    };
+    let mut specification =
+        Specification { link, ..Specification::new(format!("{response} ~ {right}"), family) };
+    if family != Family::Categorical && right.starts_with('x') && seed % 2 == 1 {
+        specification.priors = vec!["x ~ student_t(3, 0.5, 2)".into(), "Intercept ~ normal(1, 4)".into()];
+    }
+    Regression::new(&table(rows, seed), &specification).unwrap()
+}
+
+fn at(model: &Regression, x: &[f64]) -> (f64, Vec<f64>) {
+    let mut gradient = vec![f64::NAN; x.len()];
+    (model.log_density(x, &mut gradient).unwrap(), gradient)
+}
+
+fn moved(x: &[f64], coordinate: usize, step: f64) -> Vec<f64> {
+    let mut x = x.to_vec();
+    x[coordinate] += step;
+    x
+}
+
+fn check_gradient(model: &Regression, x: &[f64]) {
+    const STEP: f64 = 1e-5;
+    let (value, gradient) = at(model, x);
+    assert!(value.is_finite());
+    for (coordinate, slope) in gradient.iter().enumerate() {
+        let [above, below] = [STEP, -STEP].map(|step| at(model, &moved(x, coordinate, step)).0);
+        let difference = (above - below) / (2.0 * STEP);
+        let tolerance = 1e-5 * (1.0 + slope.abs()) + 1e-8 * value.abs();
+        assert!(
+            (difference - slope).abs() < tolerance,
+            "coordinate {coordinate}: {slope} against {difference}"
+        );
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(300))]
+
+    #[test]
+    fn gradients_match_differences(family in 0..8usize, right in 0..7usize, rows in 30..150usize, seed in 0..1000u64) {
+        let (model, mut draw) = (model(family, right, rows, seed), uniform(seed + 1));
+        check_gradient(&model, &model.initial_point().iter().map(|x| x + 2.0 * draw() - 1.0).collect::<Vec<_>>());
+    }
+
+    #[test]
+    fn gradients_hold_at_extreme_predictors(family in 1..8usize, size in -1.0..1.0f64, seed in 0..1000u64) {
+        let model = model(family, 1, 70, seed);
+        // A Poisson mean overflows beyond 709, and the other links saturate long before 2000.
+        let reach = if FAMILIES[family].0 == Family::Poisson { 200.0 } else { 2000.0 };
+        let mut x = model.initial_point();
+        x[..2].fill(reach * size.powi(3));
+        check_gradient(&model, &x);
+    }
+
+    #[test]
+    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..7usize, width in 1..12usize, seed in 0..1000u64) {
+        let (model, mut draw) = (model(family, right, 100, seed), uniform(seed + 1));
+        let points = Array2::from_shape_simple_fn((width, model.dim()), || draw() - 0.5);
+        let (mut with, mut without, mut values) = (points.clone(), points.clone(), vec![0.0; width]);
+        let mut scratch = vec![f64::NAN; 100_000];
+        model.log_density_block(&points, &mut with, Some(&mut values), &mut scratch).unwrap();
+        model.log_density_block(&points, &mut without, None, &mut scratch).unwrap();
+        prop_assert_eq!(&with, &without);
+        for (chain, value) in values.into_iter().enumerate() {
+            prop_assert_eq!(at(&model, row(&points, chain)), (value, row(&with, chain).to_vec()));
+        }
+    }
+}
+
+#[test]
+fn hessians_match_differences() {
+    for family in 1..FAMILIES.len() {
+        let model = model(family, 1, 90, 2);
+        let x: Vec<f64> = (0..model.dim()).map(|index| 0.3 * (index as f64).sin()).collect();
+        let hessian = model.hessian(&x).unwrap().unwrap();
+        for (coordinate, row) in hessian.rows().into_iter().enumerate() {
+            let [above, below] = [1e-5, -1e-5].map(|step| at(&model, &moved(&x, coordinate, step)).1);
+            for (other, entry) in row.iter().enumerate() {
+                let difference = (above[other] - below[other]) / 2e-5;
+                assert!(
+                    (entry - difference).abs() < 1e-4 * row[coordinate].abs(),
+                    "{entry} against {difference}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn only_models_without_scales_or_heavy_priors_claim_concavity() {
+    let concave = |family, right, seed| model(family, right, 40, seed).is_log_concave();
+    assert!(concave(1, 1, 0) && concave(5, 2, 0) && concave(7, 1, 0));
+    assert!(!concave(0, 1, 0) && !concave(6, 1, 0) && !concave(1, 3, 0) && !concave(1, 1, 1));
+}

@@ -1,0 +1,11 @@
+//! Tests of tables, formulas and regressions.
+
+mod gradients;
+mod simulate;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// A property test's settings, with a fixed seed.
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
