@@ -90,11 +90,9 @@ impl Tuner<'_> {
         let Some(hessian) = hessian else { return Ok(None) };
         let shape = format!("{} × {}", hessian.nrows(), hessian.ncols());
         require(hessian.dim() == (dim, dim), "the Hessian", &format!("{dim} × {dim}"), shape)?;
-        Ok(gaussian(
-            point.to_vec(),
-            -hessian.slice(s![..self.dense_limit(true), ..self.dense_limit(true)]).to_owned(),
-            { hessian.diag().iter().skip(self.dense_limit(true)).map(|entry| -entry).collect() },
-        ))
+        let (precision, dense) = (-hessian, self.dense_limit(true));
+        let rest = precision.diag().iter().skip(dense).copied().collect();
+        Ok(gaussian(point.to_vec(), precision.slice_move(s![..dense, ..dense]), rest))
     }
 
     /// Re-whitens by central differences of the gradient, `step` reference sds each way. Also says whether

@@ -1,0 +1,36 @@
+//! Tests of the front door.
+
+mod errors;
+mod quantities;
+mod reproducibility;
+mod unbiased;
+
+use statrs::function::gamma::digamma;
+use ububu::{Density, Target};
+
+/// Independent logarithms of Gamma(`shape`) variables.
+fn log_gamma(dim: usize, shape: f64) -> impl Target {
+    Density::new(dim, move |x, gradient| {
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = shape - x.exp());
+        x.iter().map(|x| shape * x - x.exp()).sum()
+    })
+}
+
+/// The mean and variance of each of its coordinates.
+fn log_gamma_moments(shape: f64) -> (f64, f64) {
+    (digamma(shape), (digamma(shape + 1e-4) - digamma(shape - 1e-4)) / 2e-4)
+}
+
+fn standard_normal(dim: usize) -> impl Target {
+    Density::new(dim, |x, gradient| {
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -x);
+        x.iter().map(|x| -0.5 * x * x).sum()
+    })
+}
+
+/// How many standard errors the mean of `values` lies from `truth`.
+fn errors_off(values: impl IntoIterator<Item = f64>, truth: f64) -> f64 {
+    let values: Vec<_> = values.into_iter().collect();
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    (mean - truth).abs() * values.len() as f64 / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
+}
