@@ -42,7 +42,10 @@ impl Target for EightSchools {
 
 impl Quantities for EightSchools {
     fn names(&self) -> Vec<String> {
-        ["mu".into(), "tau".into()].into_iter().chain((1..=8).map(|school| format!("theta[{school}]"))).collect()
+        ["mu".into(), "tau".into()]
+            .into_iter()
+            .chain((1..=8).map(|school| format!("theta[{school}]")))
+            .collect()
     }
 
     fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {

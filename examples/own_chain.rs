@@ -60,7 +60,10 @@ fn main() -> ububu::Result<()> {
     let (low, high) = mean.interval(0.95);
     println!("mean {:.3}, with the 95% interval {low:.3} to {high:.3}", mean.value);
     println!("pairs met after {:.0} iterations on average", meetings.mean());
-    println!("after 150 iterations the chain is within {:.3} of its law", meetings.total_variation_bound(30, 150));
+    println!(
+        "after 150 iterations the chain is within {:.3} of its law",
+        meetings.total_variation_bound(30, 150)
+    );
     assert!((mean.value - RATE).abs() < 4.0 * mean.variance.sqrt());
     Ok(())
 }

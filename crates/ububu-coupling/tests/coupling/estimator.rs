@@ -40,7 +40,11 @@ impl MarkovChain for Sticky {
 
 fn run(schedule: Schedule) -> Result<Sum<(Meetings, ())>> {
     let estimator = MeetingEstimator::new(OneAtATime(Sticky { refresh: 0.1 }), schedule)?;
-    Telescope::new(LevelLaw::single_level(), 1).run(&estimator, Budget::Replicas(40_000), &Scheduler::new(Some(1), &())?)
+    Telescope::new(LevelLaw::single_level(), 1).run(
+        &estimator,
+        Budget::Replicas(40_000),
+        &Scheduler::new(Some(1), &())?,
+    )
 }
 
 proptest! {

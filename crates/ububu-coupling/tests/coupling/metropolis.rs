@@ -29,10 +29,18 @@ fn both_chains_of_a_pair_keep_the_target() {
         for (side, row) in [(Side::Leader, 0), (Side::Follower, 1)] {
             assert!(errors_off((0..PAIRS).map(|pair| at(pair, side)), 1.0) < 4.0, "{proposal:?}");
             let median = 2f64.ln();
-            assert!(errors_off((0..PAIRS).map(|pair| f64::from(at(pair, side) < median)), 0.5) < 4.0, "{proposal:?}");
-            assert!((0..PAIRS).filter(|&pair| at(pair, side) != starts[(2 * pair + row, 0)]).count() > PAIRS / 2);
+            assert!(
+                errors_off((0..PAIRS).map(|pair| f64::from(at(pair, side) < median)), 0.5) < 4.0,
+                "{proposal:?}"
+            );
+            assert!(
+                (0..PAIRS).filter(|&pair| at(pair, side) != starts[(2 * pair + row, 0)]).count() > PAIRS / 2
+            );
         }
         let met = (0..PAIRS).filter(|&pair| pairs.have_met(pair)).count();
-        assert!(if proposal == Proposal::Hamiltonian { met == 0 } else { met > PAIRS / 4 }, "{proposal:?}: {met}");
+        assert!(
+            if proposal == Proposal::Hamiltonian { met == 0 } else { met > PAIRS / 4 },
+            "{proposal:?}: {met}"
+        );
     }
 }

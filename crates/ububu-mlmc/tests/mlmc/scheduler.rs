@@ -60,7 +60,8 @@ fn runs_inside_the_callers_pool_even_when_every_thread_is_waiting() {
     for threads in [1, 3] {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
         let run = |_| {
-            let sizes = Scheduler::new(None, &()).unwrap().map(0..50, |_, _| Ok(rayon::current_num_threads()));
+            let sizes =
+                Scheduler::new(None, &()).unwrap().map(0..50, |_, _| Ok(rayon::current_num_threads()));
             assert_eq!(sizes.unwrap(), [threads; 50]);
         };
         pool.install(|| (0..20).into_par_iter().for_each(run));

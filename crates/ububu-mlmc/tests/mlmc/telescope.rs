@@ -52,7 +52,9 @@ fn law(sampling: Sampling) -> LevelLaw {
 
 #[test]
 fn tiny_runs_and_their_variances_are_unbiased() {
-    for (sampling, replicas) in [(Sampling::Stratified, 4), (Sampling::Stratified, 40), (Sampling::SingleTerm, 4)] {
+    for (sampling, replicas) in
+        [(Sampling::Stratified, 4), (Sampling::Stratified, 40), (Sampling::SingleTerm, 4)]
+    {
         let runs = runs(law(sampling), Budget::Replicas(replicas), 40_000);
         assert!(errors_off(&runs, TRUTH, |sum| sum.estimate(0).value) < 4.0, "{sampling:?}");
         let excess = |sum: &Sum<()>| sum.estimate(0).variance - (sum.estimate(0).value - TRUTH).powi(2);
@@ -73,7 +75,10 @@ fn weighted_stages_are_unbiased_where_pooled_ones_are_not() {
     let budget = Budget::Precision { precision: 0.5, variance_forecast: 4.0, least_replicas: 4 };
     let runs = runs(LevelLaw::single_level(), budget, 20_000);
     assert!(runs.iter().any(|sum| sum.stages().len() == 3));
-    assert!(runs.iter().all(|sum| (sum.stages().iter().map(|stage| stage.weight).sum::<f64>() - 1.0).abs() < 1e-12));
+    assert!(
+        runs.iter()
+            .all(|sum| (sum.stages().iter().map(|stage| stage.weight).sum::<f64>() - 1.0).abs() < 1e-12)
+    );
     assert!(errors_off(&runs, 1.0, |sum| sum.estimate(0).value) < 4.0);
     assert!(errors_off(&runs, 1.0, |sum| sum.pooled(0).unwrap().mean(0)) > 8.0);
 }
@@ -107,6 +112,7 @@ fn skewness_is_that_of_a_mean_of_exponentials() {
 #[test]
 fn a_law_with_infinite_cost_is_refused() {
     let scheduler = Scheduler::new(Some(1), &()).unwrap();
-    let outcome = Telescope::new(LevelLaw::stratified(0.5, 2.0), 1).run(&Quarters, Budget::Replicas(10), &scheduler);
+    let outcome =
+        Telescope::new(LevelLaw::stratified(0.5, 2.0), 1).run(&Quarters, Budget::Replicas(10), &scheduler);
     assert!(matches!(outcome, Err(Error::Input(message)) if message.contains("decay must be above 2")));
 }

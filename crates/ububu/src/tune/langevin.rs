@@ -51,7 +51,9 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0));
     // The squared error times the number of states averaged at level 0.
     let pilot_samples = langevin.samples as f64;
-    let cost_of_precision = |share: f64| pilot.worst_variance(share, decay) * pilot_samples;
+    // The pilot may not have seen an event at all, and a probability needs its draws all the same.
+    let least_cost = f64::from(tuner.model.indicators.contains(&true));
+    let cost_of_precision = |share: f64| (pilot.worst_variance(share, decay) * pilot_samples).max(least_cost);
     let precision = tuner.precision();
     let residual = if langevin.control == Control::None {
         1.0

@@ -1,7 +1,9 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ububu::{Density, Error, Estimator, Method, ModelError, Observer, Settings, Status, Target, TestFunction};
+use ububu::{
+    Density, Error, Estimator, Method, ModelError, Observer, Settings, Status, Target, TestFunction,
+};
 
 use crate::{log_gamma, standard_normal};
 
@@ -25,7 +27,11 @@ fn nonsensical_options_are_named_with_their_values() {
         (new().interval(0.0), "interval", "is 0"),
         (new().threads(0), "threads", "is 0"),
         (set(Method::Ububu, Settings { step_size: Some(-1.0), ..Settings::default() }), "step_size", "-1"),
-        (set(Method::CoupledHmc, Settings { step_size: Some(0.0), ..Settings::default() }), "step_size", "is 0"),
+        (
+            set(Method::CoupledHmc, Settings { step_size: Some(0.0), ..Settings::default() }),
+            "step_size",
+            "is 0",
+        ),
         (set(Method::Ububu, Settings { samples: Some(0), ..Settings::default() }), "samples", "is 0"),
         (set(Method::Ububu, Settings { decay: Some(1.5), ..Settings::default() }), "decay", "1.5"),
         (set(Method::Auto, Settings { block_width: Some(0), ..Settings::default() }), "block_width", "is 0"),
@@ -54,7 +60,9 @@ fn a_bad_test_function_is_named() {
     let logarithm = TestFunction::new(["log x"], |x, values| values[0] = x[0].ln());
     assert!(refusal(Estimator::new(&target).test_function(&logarithm)).contains("`log x` must be finite"));
     let twin = TestFunction::new(["x[1]"], |_, values| values[0] = 0.0);
-    assert!(refusal(Estimator::new(&target).test_function(&twin)).contains("two quantities are named `x[1]`"));
+    assert!(
+        refusal(Estimator::new(&target).test_function(&twin)).contains("two quantities are named `x[1]`")
+    );
 }
 
 /// A normal density that fails on one of its calls.

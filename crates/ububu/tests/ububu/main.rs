@@ -32,5 +32,6 @@ fn standard_normal(dim: usize) -> impl Target {
 fn errors_off(values: impl IntoIterator<Item = f64>, truth: f64) -> f64 {
     let values: Vec<_> = values.into_iter().collect();
     let mean = values.iter().sum::<f64>() / values.len() as f64;
-    (mean - truth).abs() * values.len() as f64 / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
+    (mean - truth).abs() * values.len() as f64
+        / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
 }

@@ -9,10 +9,16 @@ fn quantiles_are_within_a_tenth_of_an_sd() {
         let gamma = Gamma::new(shape, 1.0).unwrap();
         let rate = TestFunction::new(["rate"], |x, values| values[0] = x[0].exp());
         let target = log_gamma(5, shape);
-        let estimates = Estimator::new(&target).test_function(&rate).method(method).interval(0.9).seed(1).run().unwrap();
+        let estimates =
+            Estimator::new(&target).test_function(&rate).method(method).interval(0.9).seed(1).run().unwrap();
         for quantity in &estimates.quantities {
-            for (share, quantile) in [(0.05, quantity.q_low), (0.5, quantity.median), (0.95, quantity.q_high)] {
-                let truth = if quantity.name == "rate" { gamma.inverse_cdf(share) } else { gamma.inverse_cdf(share).ln() };
+            for (share, quantile) in [(0.05, quantity.q_low), (0.5, quantity.median), (0.95, quantity.q_high)]
+            {
+                let truth = if quantity.name == "rate" {
+                    gamma.inverse_cdf(share)
+                } else {
+                    gamma.inverse_cdf(share).ln()
+                };
                 assert!((quantile.unwrap() - truth).abs() < 0.1 * quantity.sd, "{quantity:?} at {share}");
             }
         }
@@ -24,12 +30,21 @@ fn a_probability_is_unbiased_and_covered() {
     let target = log_gamma(1, 10.0);
     let event = TestFunction::indicators(["low"], |x, values| values[0] = f64::from(x[0] < 2.0));
     let truth = Gamma::new(10.0, 1.0).unwrap().cdf(2f64.exp());
-    let run = |seed| Estimator::new(&target).test_function(&event).precision(0.03).threads(1).seed(seed).run().unwrap();
+    let run = |seed| {
+        Estimator::new(&target).test_function(&event).precision(0.03).threads(1).seed(seed).run().unwrap()
+    };
     let runs: Vec<_> = (0..400).map(run).collect();
-    assert!(runs.iter().filter(|run| run.method == Method::Ububu).all(|run| run.plan.as_ref().unwrap().law.decay < 4.0));
+    assert!(
+        runs.iter()
+            .filter(|run| run.method == Method::Ububu)
+            .all(|run| run.plan.as_ref().unwrap().law.decay < 4.0)
+    );
     let events = || runs.iter().map(|run| &run.quantities[1]);
     assert!(errors_off(events().map(|event| event.mean), truth) < 4.0);
-    assert!(errors_off(events().map(|event| f64::from(event.ci_low < truth && truth < event.ci_high)), 0.95) < 4.0);
+    assert!(
+        errors_off(events().map(|event| f64::from(event.ci_low < truth && truth < event.ci_high)), 0.95)
+            < 4.0
+    );
 }
 
 #[test]
@@ -38,9 +53,16 @@ fn an_event_that_is_never_seen_still_has_an_interval() {
         values.copy_from_slice(&[x[0] > 5.0, x[0] < 5.0].map(f64::from));
     });
     let estimates = Estimator::new(&standard_normal(1)).test_function(&events).seed(1).run().unwrap();
-    let (rare, sure, truth) = (&estimates.quantities[1], &estimates.quantities[2], Normal::standard().cdf(-5.0));
-    assert!(rare.mean == 0.0 && rare.ci_low == 0.0 && truth < rare.ci_high && rare.ci_high < 2e-3, "{rare:?}");
-    assert!(sure.mean == 1.0 && sure.ci_high == 1.0 && sure.ci_low < 1.0 - truth && sure.ci_low > 0.998, "{sure:?}");
+    let (rare, sure, truth) =
+        (&estimates.quantities[1], &estimates.quantities[2], Normal::standard().cdf(-5.0));
+    assert!(
+        rare.mean == 0.0 && rare.ci_low == 0.0 && truth < rare.ci_high && rare.ci_high < 2e-3,
+        "{rare:?}"
+    );
+    assert!(
+        sure.mean == 1.0 && sure.ci_high == 1.0 && sure.ci_low < 1.0 - truth && sure.ci_low > 0.998,
+        "{sure:?}"
+    );
     assert!(rare.se > 0.0 && !rare.sd_trusted);
 }
 

@@ -7,7 +7,8 @@ fn the_seed_decides_every_bit_and_the_threads_none() {
     let target = log_gamma(3, 8.0);
     for method in [Method::Auto, Method::Ububu, Method::CoupledHmc, Method::CoupledMala, Method::CoupledRwm] {
         let run = |seed, threads| {
-            let mut estimates = Estimator::new(&target).method(method).seed(seed).threads(threads).run().unwrap();
+            let mut estimates =
+                Estimator::new(&target).method(method).seed(seed).threads(threads).run().unwrap();
             assert_eq!(estimates.quantities.len(), 3);
             estimates.seconds = 0.0;
             estimates

@@ -71,7 +71,13 @@ fn level_variances_fall_by_about_sixteen() {
             decay: Some(2.5),
             ..Settings::default()
         };
-        let run = Estimator::new(&target).method(Method::Ububu).settings(settings).replicas(4000).seed(1).run().unwrap();
+        let run = Estimator::new(&target)
+            .method(Method::Ububu)
+            .settings(settings)
+            .replicas(4000)
+            .seed(1)
+            .run()
+            .unwrap();
         let variance = |level: usize| run.levels[level].variance.unwrap();
         let fall = (variance(1) / variance(4)).cbrt();
         assert!((14.0..19.0).contains(&fall), "{fall} with {control:?}");
