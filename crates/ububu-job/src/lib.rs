@@ -1,1 +1,62 @@
 //! The options, files and reports of a ububu job.
+//!
+//! A [`Job`] is plain data that names a model and says what to estimate. Front ends only build one, run it, and
+//! show its [`Report`].
+//!
+//! ```
+//! use ububu_job::{Example, Job, Model, Options};
+//!
+//! let model = Model::Example(Example::LogGamma { dim: 2, shape: 3.0 });
+//! let options = Options { seed: Some(1), estimates: vec!["gap = x[1] - x[2]".into()], ..Options::default() };
+//! let report = Job { model, options }.run(&())?;
+//! let gap = report.estimates.quantity("gap").unwrap();
+//! assert!(gap.mean.abs() < 4.0 * gap.se);
+//! # Ok::<(), ububu::Error>(())
+//! ```
+
+mod example;
+mod fit;
+mod options;
+mod report;
+
+pub use example::Example;
+pub use fit::{Fit, fit};
+pub use options::Options;
+pub use report::{RegressionReport, Report};
+use serde::{Deserialize, Serialize};
+use ububu::{Observer, Result};
+
+/// A posterior, named by data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Model {
+    /// A regression on a file.
+    Fit(Fit),
+    /// A built-in target.
+    Example(Example),
+}
+
+/// A model and what to estimate from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Job {
+    /// The posterior.
+    pub model: Model,
+    /// The goal and the method.
+    #[serde(default)]
+    pub options: Options,
+}
+
+impl Job {
+    /// Builds the model and estimates it.
+    pub fn run(&self, observer: &dyn Observer) -> Result<Report> {
+        match &self.model {
+            Model::Fit(fit) => fit.run(&self.options, observer),
+            Model::Example(example) => {
+                let estimates = self.options.estimate(&*example.target()?, None, observer)?;
+                Ok(Report { estimates, regression: None })
+            }
+        }
+    }
+}

@@ -1,0 +1,45 @@
+use serde::{Deserialize, Serialize};
+use ububu::{Result, Target};
+use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma};
+
+/// One of the targets in [`ububu_models::examples`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case", tag = "name", deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Example {
+    /// Independent normals.
+    Gaussian {
+        /// The number of coordinates.
+        dim: usize,
+        /// The largest precision. The smallest is 1.
+        kappa: f64,
+    },
+    /// Logarithms of independent gamma variables.
+    LogGamma {
+        /// The number of coordinates.
+        dim: usize,
+        /// The gamma distribution's shape.
+        shape: f64,
+    },
+    /// A quartic well whose modes fill a sphere.
+    DoubleWell {
+        /// The number of coordinates.
+        dim: usize,
+    },
+    /// A field on a periodic cubic lattice.
+    GinzburgLandau {
+        /// The number of sites along an edge.
+        side: usize,
+    },
+}
+
+impl Example {
+    pub(crate) fn target(&self) -> Result<Box<dyn Target>> {
+        Ok(match *self {
+            Self::Gaussian { dim, kappa } => Box::new(Gaussian::new(dim, kappa)?),
+            Self::LogGamma { dim, shape } => Box::new(LogGamma::new(dim, shape)?),
+            Self::DoubleWell { dim } => Box::new(DoubleWell::new(dim)?),
+            Self::GinzburgLandau { side } => Box::new(GinzburgLandau::new(side)?),
+        })
+    }
+}

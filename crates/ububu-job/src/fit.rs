@@ -1,0 +1,72 @@
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use rayon::ThreadPoolBuilder;
+use serde::{Deserialize, Serialize};
+use ububu::{Error, Observer, Quantities, Result};
+use ububu_models::{Decimal, Regression, Specification, Table};
+
+use crate::{Options, RegressionReport, Report};
+
+/// A regression on a file. A path of `-` is standard input.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fit {
+    /// The table to fit.
+    pub data: PathBuf,
+    /// The model.
+    pub specification: Specification,
+    /// A table of new rows whose expected responses are wanted.
+    pub predict: Option<PathBuf>,
+    /// The decimal mark of both tables, where they leave it in doubt.
+    pub decimal: Option<Decimal>,
+}
+
+impl Fit {
+    pub(crate) fn run(&self, options: &Options, observer: &dyn Observer) -> Result<Report> {
+        if self.data == Path::new("-") && self.predict.as_ref() == Some(&self.data) {
+            return Err(Error::Input("only one of the two tables can come from standard input".into()));
+        }
+        observer.phase("reading");
+        // One thread splits the text, and that keeps only a few others busy.
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let pool = ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(cores).clamp(1, 4)).build();
+        let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
+        let open = |path: &PathBuf| pool.install(|| Table::open(path, self.decimal));
+        let new_rows = self.predict.as_ref().map(open).transpose()?;
+        fit(open(&self.data)?, &self.specification, new_rows, options, observer)
+    }
+}
+
+/// Fits a regression to a table in memory, and predicts any `new_rows`. The tables are freed before the run.
+pub fn fit(
+    table: Table,
+    specification: &Specification,
+    new_rows: Option<Table>,
+    options: &Options,
+    observer: &dyn Observer,
+) -> Result<Report> {
+    observer.phase("building the model");
+    let clock = Instant::now();
+    let model = Regression::new(&table, specification)?;
+    drop(table);
+    let predictions = new_rows.map(|rows| model.predictions(&rows)).transpose();
+    let predictions =
+        predictions.map_err(|error| Error::Input(format!("in the rows to predict: {error}")))?;
+    let building = clock.elapsed().as_secs_f64();
+
+    let further = predictions.as_ref().map(|predictions| predictions as &dyn Quantities);
+    let mut estimates = options.estimate(&model, further, observer)?;
+    estimates.seconds += building;
+    let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();
+    estimates.messages.splice(0..0, model.notes().iter().cloned());
+    estimates.messages.extend(model.prior_conflicts(&means));
+    let regression = RegressionReport {
+        formula: specification.formula.clone(),
+        family: specification.family,
+        link: model.link(),
+        rows: model.rows(),
+        priors: model.priors().to_vec(),
+    };
+    Ok(Report { estimates, regression: Some(regression) })
+}
