@@ -66,6 +66,11 @@ impl Stream {
         StreamKey { seed, ..StreamKey::default() }.stream()
     }
 
+    /// A new stream, keyed by 256 bits drawn from this one.
+    pub fn split(&mut self) -> Self {
+        Self { generator: ChaCha8Rng::from_rng(&mut self.generator), used: 2 * PAIRS, ..*self }
+    }
+
     /// The generator itself, for use with `rand` and `rand_distr`.
     pub fn generator(&mut self) -> &mut ChaCha8Rng {
         &mut self.generator

@@ -7,10 +7,12 @@
 mod chain;
 pub mod couplings;
 mod estimator;
+mod euler;
 mod meetings;
 mod metropolis;
 
 pub use chain::{MarkovChain, OneAtATime};
 pub use estimator::{CoupledKernel, MeetingEstimator, Pace, Pairs, Schedule, Side, Term};
+pub use euler::EulerPairs;
 pub use meetings::Meetings;
 pub use metropolis::MetropolisPairs;

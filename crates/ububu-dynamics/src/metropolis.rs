@@ -8,7 +8,7 @@
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::{dot, vectorized};
-use ububu_core::{Potential, Result, Stream, flat, flat_mut, row, row_mut};
+use ububu_core::{Potential, Result, Stream, flat, flat_mut, require, row, row_mut};
 
 /// A block of positions, with U and ∇U at each.
 #[derive(Clone, Debug)]
@@ -73,6 +73,17 @@ pub struct Trajectory {
 }
 
 impl Trajectory {
+    /// A trajectory that uses the whole gradient.
+    pub fn untamed(step_size: f64, steps: u32) -> Self {
+        Self { step_size, steps, clip: f64::INFINITY }
+    }
+
+    /// Randomised HMC's trajectory: untamed, with a geometric number of steps whose mean is at least 1.
+    pub fn geometric(step_size: f64, mean_steps: f64, stream: &mut Stream) -> Self {
+        let failures = (-stream.uniform()).ln_1p() / (-1.0 / mean_steps).ln_1p();
+        Self::untamed(step_size, (failures as u32).saturating_add(1))
+    }
+
     /// The mean of the first step's end, in one coordinate. The step adds ε times the momentum to it.
     #[inline(always)]
     pub fn first_mean(&self, position: f64, gradient: f64) -> f64 {
@@ -216,6 +227,9 @@ impl Leapfrog {
 pub struct MetropolisChains {
     /// Where the chains are.
     pub states: States,
+    persistence: f64,
+    /// The momenta that the last move left, if they persist.
+    kept_momenta: Option<Array2<f64>>,
     leapfrog: Leapfrog,
     trajectories: Vec<(usize, Trajectory)>,
     momenta: Array2<f64>,
@@ -228,11 +242,22 @@ impl MetropolisChains {
         let (width, dim) = states.position.dim();
         Self {
             states,
+            persistence: 0.0,
+            kept_momenta: None,
             leapfrog: Leapfrog::new(width, dim),
             trajectories: Vec::with_capacity(width),
             momenta: Array2::zeros((width, dim)),
             uniforms: vec![0.0; width],
         }
+    }
+
+    /// Refreshes the momentum only in part, as p ← αp + √(1 − α²) ξ with α = `persistence`. A rejection then
+    /// reverses p, which keeps the kernel exact.
+    pub fn with_persistence(self, persistence: f64, stream: &mut Stream) -> Result<Self> {
+        require((0.0..1.0).contains(&persistence), "persistence", "at least 0 and below 1", persistence)?;
+        let mut momenta = self.momenta.clone();
+        stream.fill_normal(flat_mut(&mut momenta));
+        Ok(Self { persistence, kept_momenta: Some(momenta), ..self })
     }
 
     /// Makes one move of every chain, each along its own draw of `trajectory`. Returns the mean probability
@@ -247,9 +272,23 @@ impl MetropolisChains {
         self.trajectories.clear();
         self.trajectories.extend((0..width).map(|chain| (chain, trajectory(stream))));
         stream.fill_normal(flat_mut(&mut self.momenta));
+        if let Some(kept) = &self.kept_momenta {
+            self.momenta *= (1.0 - self.persistence.powi(2)).sqrt();
+            self.momenta.scaled_add(self.persistence, kept);
+        }
         self.uniforms.fill_with(|| stream.uniform());
         self.leapfrog.propose(&self.states, &self.trajectories, &self.momenta, potential)?;
         self.leapfrog.accept(&mut self.states, &self.uniforms);
+        if let Some(kept) = &mut self.kept_momenta {
+            for (lane, &(chain, _)) in self.leapfrog.lanes.iter().enumerate() {
+                let (sign, momentum) = if self.leapfrog.accepts(chain, self.uniforms[chain]) {
+                    (1.0, row(&self.leapfrog.momenta, lane))
+                } else {
+                    (-1.0, row(&self.momenta, chain))
+                };
+                row_mut(kept, chain).iter_mut().zip(momentum).for_each(|(kept, p)| *kept = sign * p);
+            }
+        }
         // `max` turns the NaN of an overflowed trajectory into a rejection.
         let chance = |chain| self.leapfrog.log_ratio(chain).exp().max(0.0).min(1.0);
         Ok((0..width).map(chance).sum::<f64>() / width as f64)

@@ -23,12 +23,14 @@
 //!
 //! The parts are public and usable alone: [`dynamics`] has the integrators and kernels, [`coupling`] the
 //! couplings and meeting-time estimators, [`mlmc`] the telescoping sum and the scheduler, and [`base`] the
-//! noise and vector maths.
+//! noise and vector maths. [`biased`] runs any of the kernels as an ordinary sampler.
 
+pub mod biased;
 mod estimator;
 mod method;
 mod model;
 mod plan;
+mod published;
 mod readout;
 mod report;
 mod sampler;
@@ -39,7 +41,7 @@ pub use estimator::Estimator;
 pub use method::Method;
 pub use plan::Plan;
 pub use report::{Estimates, LevelReport, MeetingReport, PlanReport, Quantity, Status};
-pub use sampler::{Control, Langevin, Metropolis, Sampler};
+pub use sampler::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use settings::Settings;
 pub use ububu_core::{
     Density, Error, ModelError, Quantities, Reference, Result, Target, TestFunction, ndarray,

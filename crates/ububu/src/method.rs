@@ -21,12 +21,26 @@ pub enum Method {
     CoupledMala,
     /// Pairs of random-walk Metropolis chains that meet. It is slow beyond a few dimensions.
     CoupledRwm,
+    /// UBUBU with variance-reduced minibatch gradients, for a model that is a sum over data.
+    UbubuSvrg,
+    /// UBUBU with gradients extrapolated by the Hessian, for a model that has one.
+    UbubuApprox,
+    /// Underdamped Langevin chains that meet, at random Euler step sizes. It is far slower than UBUBU.
+    Uld,
 }
 
 impl Method {
     /// Every method.
-    pub const ALL: &[Self] =
-        &[Self::Auto, Self::Ububu, Self::CoupledHmc, Self::CoupledMala, Self::CoupledRwm];
+    pub const ALL: &[Self] = &[
+        Self::Auto,
+        Self::Ububu,
+        Self::CoupledHmc,
+        Self::CoupledMala,
+        Self::CoupledRwm,
+        Self::UbubuSvrg,
+        Self::UbubuApprox,
+        Self::Uld,
+    ];
 
     /// The name on the command line and in results.
     pub fn name(self) -> &'static str {
@@ -36,6 +50,9 @@ impl Method {
             Self::CoupledHmc => "coupled-hmc",
             Self::CoupledMala => "coupled-mala",
             Self::CoupledRwm => "coupled-rwm",
+            Self::UbubuSvrg => "ububu-svrg",
+            Self::UbubuApprox => "ububu-approx",
+            Self::Uld => "uld",
         }
     }
 }

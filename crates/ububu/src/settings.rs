@@ -33,22 +33,42 @@ pub struct Settings {
     pub decay: Option<f64>,
     /// Stratified or single-term levels.
     pub sampling: Option<Sampling>,
+    /// Makes the reference a unit Gaussian at the mode, so that chains run in the target's own units.
+    pub unwhitened: bool,
+    /// τ, the steps between exact gradients in `ububu-svrg` and `ububu-approx`.
+    pub anchor_period: Option<u64>,
+    /// b, the rows in a minibatch of `ububu-svrg`.
+    pub batch_size: Option<usize>,
+    /// l* for `uld`, whose longest step is 2^−l*.
+    pub base_level: Option<u32>,
+    /// γ for `uld`.
+    pub friction: Option<f64>,
 }
 
 impl Settings {
     pub(crate) fn validate(&self, method: Method) -> Result<()> {
-        let (chosen, langevin) = (method != Method::Auto, method == Method::Ububu);
+        let (inexact, uld) =
+            (matches!(method, Method::UbubuSvrg | Method::UbubuApprox), method == Method::Uld);
+        let (chosen, langevin) = (method != Method::Auto, method == Method::Ububu || inexact);
+        if self.unwhitened && self.reference.is_some() {
+            return Err(Error::Input("the settings `unwhitened` and `reference` exclude each other".into()));
+        }
         let uses = [
-            ("step_size", self.step_size.is_some(), chosen),
+            ("step_size", self.step_size.is_some(), chosen && !uld),
             ("burn_in", self.burn_in.is_some(), chosen),
             ("samples", self.samples.is_some(), chosen),
             ("lag", self.lag.is_some(), chosen && !langevin),
             ("dynamics", self.dynamics.is_some(), langevin),
             ("burn_in_growth", self.burn_in_growth.is_some(), langevin),
             ("control", self.control.is_some(), langevin),
-            ("first_share", self.first_share.is_some(), langevin),
-            ("decay", self.decay.is_some(), langevin),
-            ("sampling", self.sampling.is_some(), langevin),
+            ("first_share", self.first_share.is_some(), langevin || uld),
+            ("decay", self.decay.is_some(), langevin || uld),
+            ("sampling", self.sampling.is_some(), langevin || uld),
+            ("unwhitened", self.unwhitened, chosen),
+            ("anchor_period", self.anchor_period.is_some(), inexact),
+            ("batch_size", self.batch_size.is_some(), method == Method::UbubuSvrg),
+            ("base_level", self.base_level.is_some(), uld),
+            ("friction", self.friction.is_some(), uld),
         ];
         match uses.iter().find(|&&(_, given, used)| given && !used) {
             Some((name, ..)) => {

@@ -37,6 +37,8 @@ pub(crate) struct Readout {
     /// The kurtosis in the tuning sample.
     pub kurtoses: Vec<f64>,
     pub linearisation: Linearisation,
+    /// `uld`'s forecast of each output's mean at level 1, which halves with each level. It may be empty.
+    pub forecast: Vec<f64>,
     /// The coefficients of w and of uw − 1 in g, and then in g².
     coefficients: [Vec<f64>; 4],
 }

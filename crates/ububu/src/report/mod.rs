@@ -144,6 +144,7 @@ impl Estimates {
             Sampler::Metropolis(metropolis) => {
                 Some(MeetingReport::new(&Meetings::of(sum), metropolis.schedule.lag))
             }
+            Sampler::Uld(uld) => Some(MeetingReport::new(&Meetings::of(sum), uld.schedule.lag)),
             Sampler::Langevin(_) => None,
         };
         self.plan = Some(PlanReport {

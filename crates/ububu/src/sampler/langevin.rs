@@ -4,6 +4,7 @@ use ububu_core::{Error, Potential, Result, Stream, require};
 use ububu_dynamics::{Chains, CoupledLevels, Dynamics, Integrator, Phase, Scheme};
 use ububu_mlmc::{Block, Hierarchy, Job, Scheduler, Sum};
 
+use super::inexact::{Gradients, Source};
 use super::{Extra, Judged, Setting, Task};
 use crate::readout::{Controls, Reader};
 
@@ -40,6 +41,8 @@ pub struct Langevin {
     pub samples: u64,
     /// The control variates.
     pub control: Control,
+    /// Exact or inexact.
+    pub gradients: Gradients,
     /// The most replicas in a block.
     pub block_width: usize,
 }
@@ -51,15 +54,15 @@ impl Langevin {
     }
 
     /// The strongest control variates that these dynamics allow.
-    pub(crate) fn best_control(dynamics: Dynamics) -> Control {
+    pub(crate) fn best_control(dynamics: Dynamics, gradients: Gradients) -> Control {
         match (Self::is_harmonic(dynamics), dynamics.scheme) {
-            (true, Scheme::Bub) => Control::Gradient,
+            (true, Scheme::Bub) if gradients == Gradients::Exact => Control::Gradient,
             (true, _) => Control::ReferenceChain,
             (false, _) => Control::None,
         }
     }
 
-    /// The gradients in one replica.
+    /// The steps in one replica.
     pub(crate) fn cost(&self, level: u32) -> f64 {
         let chain = |level: u32| {
             (self.burn_in + u64::from(level) * self.burn_in_growth + self.samples) as f64
@@ -75,7 +78,7 @@ impl Langevin {
         scheduler: &Scheduler<'_>,
     ) -> Result<Sum<Extra>> {
         self.validate()?;
-        let chains = Levels { langevin: *self, setting };
+        let chains = Levels { langevin: *self, setting, source: Source::new(self.gradients, setting)? };
         let judged =
             Judged { chains, readout: setting.readout, samples: self.samples, block_width: self.block_width };
         let sum = judged.run(task, scheduler)?;
@@ -96,7 +99,7 @@ impl Langevin {
             self.burn_in_growth,
         )?;
         require((1..=MOST).contains(&self.samples), "samples", "from 1 to 10⁹", self.samples)?;
-        let best = Self::best_control(self.dynamics);
+        let best = Self::best_control(self.dynamics, self.gradients);
         let allowed = [Control::None, best].contains(&self.control) || best == Control::Gradient;
         require(
             allowed,
@@ -109,7 +112,7 @@ impl Langevin {
 
 /// The check during the main run: where two levels both have enough replicas to tell, the finer one's
 /// differences must be much the smaller, or the sum's variance is not finite.
-fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()> {
+pub(super) fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()> {
     let sizes: Vec<_> = (1..)
         .map_while(|level| sum.pooled(level).filter(|moments| moments.count() >= 64))
         .map(|moments| setting.readout.continuous_size(&moments))
@@ -126,6 +129,7 @@ fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()> {
 struct Levels<'a> {
     langevin: Langevin,
     setting: Setting<'a>,
+    source: Source<'a>,
 }
 
 impl Hierarchy for Levels<'_> {
@@ -141,22 +145,15 @@ impl Hierarchy for Levels<'_> {
 
     fn run_block(&self, block: Block<'_>, job: &Job<'_>) -> Result<Extra> {
         let Block { level, stream, mut differences } = block;
-        let Setting { model, reference, .. } = self.setting;
+        let model = self.setting.model;
         let spread = f64::from(Langevin::is_harmonic(self.langevin.dynamics));
         let start = Phase::random(differences.nrows(), model.dim(), spread, stream);
         let mut reader = Reader::new(self.setting, differences.nrows());
-        let potential = || model.potential(reference, job).unadjusted();
+        let [mut fine, mut coarse] = self.source.potentials(stream, job)?;
         if level == 0 {
-            self.run_alone(start, stream, &mut potential(), &mut reader, &mut differences)?;
+            self.run_alone(start, stream, &mut *fine, &mut reader, &mut differences)?;
         } else {
-            self.run_pair(
-                level,
-                start,
-                stream,
-                [&mut potential(), &mut potential()],
-                &mut reader,
-                &mut differences,
-            )?;
+            self.run_pair(level, start, stream, [&mut *fine, &mut *coarse], &mut reader, &mut differences)?;
         }
         Ok((Default::default(), reader.finish()))
     }

@@ -1,15 +1,19 @@
 //! The chains behind each method, as hierarchies for the telescope.
 
+pub(crate) mod inexact;
 mod langevin;
 mod metropolis;
+mod uld;
 
 use serde::{Deserialize, Serialize};
 use ububu_core::{Reference, Result, StreamKey, require};
 use ububu_coupling::Meetings;
 use ububu_mlmc::{Block, Budget, Hierarchy, Job, LevelLaw, Scheduler, Sum, Telescope};
 
+pub use inexact::Gradients;
 pub use langevin::{Control, Langevin};
 pub use metropolis::Metropolis;
+pub use uld::Uld;
 
 use crate::model::Model;
 use crate::readout::{Histogram, Readout};
@@ -26,6 +30,8 @@ pub enum Sampler {
     Langevin(Langevin),
     /// Two Metropolis-adjusted chains that meet.
     Metropolis(Metropolis),
+    /// Euler chains that meet, at two step sizes.
+    Uld(Uld),
 }
 
 /// What the chains run on, and what is read from them.
@@ -49,6 +55,7 @@ impl Sampler {
         match self {
             Self::Langevin(langevin) => langevin.samples,
             Self::Metropolis(metropolis) => metropolis.schedule.samples,
+            Self::Uld(uld) => uld.schedule.samples,
         }
     }
 
@@ -61,6 +68,7 @@ impl Sampler {
         match self {
             Self::Langevin(langevin) => langevin.run(setting, task, scheduler),
             Self::Metropolis(metropolis) => metropolis.run(setting, task, scheduler),
+            Self::Uld(uld) => uld.run(setting, task, scheduler),
         }
     }
 }

@@ -3,51 +3,54 @@ use ububu_dynamics::Dynamics;
 use ububu_mlmc::{LevelLaw, Sum};
 
 use super::refit::misfit;
+use super::suitability::full_fall;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::estimator::Goal;
 use crate::sampler::{Extra, Task};
-use crate::{Control, Langevin, Method, Plan, Sampler};
-
-/// The factor by which the mean square of a smooth quantity's differences falls with each level.
-const FULL_FALL: f64 = 16.0;
+use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
 const NEARLY_GAUSSIAN: f64 = 0.2;
 
 /// Tunes UBUBU.
 pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
-    if let Some(defect) = &survey.defect {
-        return Err(Error::Unreliable(defect.clone()));
-    }
-    let settings = tuner.settings;
-    let (dynamics, mut step_size, rate) = contracting_dynamics(tuner, survey)?;
-    let counts: &[u64] = if survey.misfit < NEARLY_GAUSSIAN { &[32, 8] } else { &[32, 16, 8] };
+    plan_with(tuner, survey, contracting_dynamics(tuner, survey)?, Gradients::Exact)
+}
+
+/// Tunes UBUBU with these gradients, from what [`contracting_dynamics`] found.
+pub(super) fn plan_with(
+    tuner: &Tuner<'_>,
+    survey: &Survey,
+    (dynamics, mut step_size, rate): (Dynamics, f64, f64),
+    gradients: Gradients,
+) -> Result<Plan> {
+    let (settings, full_fall) = (tuner.settings, full_fall(dynamics.scheme, gradients));
+    let counts: &[u64] =
+        if survey.misfit < NEARLY_GAUSSIAN && full_fall == 16.0 { &[32, 8] } else { &[32, 16, 8] };
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
     let (mut langevin, pilot) = loop {
         // The error that burn-in leaves must fall faster than that of the step size.
-        let growth = ((1.5 * FULL_FALL).ln() / (rate * step_size)).ceil() as u64;
+        let growth = ((1.5 * full_fall).ln() / (rate * step_size)).ceil() as u64;
         let langevin = Langevin {
             dynamics,
             step_size,
             burn_in: settings.burn_in.unwrap_or(growth),
             burn_in_growth: settings.burn_in_growth.unwrap_or(growth),
             samples: (2 * growth).max(8),
-            control: settings.control.unwrap_or(Langevin::best_control(dynamics)),
+            control: settings.control.unwrap_or(Langevin::best_control(dynamics, gradients)),
+            gradients,
             block_width: tuner.block_width(0.0),
         };
         let task = Task::Pilot { counts, key: tuner.key() };
         let sum = Sampler::Langevin(langevin).run(survey.setting(tuner), task, tuner.scheduler)?;
-        let pilot = Pilot::new(survey, &sum, langevin.samples);
+        let pilot = Pilot::new(survey, &sum, langevin.samples, full_fall);
         if halvings_left == 0 || !pilot.is_too_coarse() {
             break (langevin, pilot);
         }
         (halvings_left, step_size) = (halvings_left - 1, step_size / 2.0);
     };
 
-    // A quantity with a jump falls by only the square root.
-    let fall =
-        if tuner.model.has_jumps { FULL_FALL.sqrt() } else { pilot.fall.clamp(FULL_FALL / 2.0, FULL_FALL) };
-    let decay = settings.decay.unwrap_or((2.0 * fall).sqrt());
+    let decay = tuner.decay(full_fall, pilot.fall);
     let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0));
     // The squared error times the number of states averaged at level 0.
     let pilot_samples = langevin.samples as f64;
@@ -94,7 +97,10 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
 }
 
 /// Dynamics and a step size under which chains on shared noise come together, and the rate at which they do.
-fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result<(Dynamics, f64, f64)> {
+pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result<(Dynamics, f64, f64)> {
+    if let Some(defect) = &survey.defect {
+        return Err(Error::Unreliable(defect.clone()));
+    }
     // Slow contraction costs UBUBU more than coupled HMC, except in high dimensions, where HMC's steps shrink.
     let least_rate = match tuner.requested {
         Method::Auto if tuner.model.dim() > 200 => 0.25,
@@ -123,34 +129,36 @@ fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result<(Dynamics,
 
 /// The allowance for corrections that a run may not see. It is large where the force far out is out of all
 /// proportion to that at typical points, as behind a wall in the tail.
-fn unseen_correction(tuner: &Tuner<'_>, survey: &Survey) -> Result<f64> {
+pub(super) fn unseen_correction(tuner: &Tuner<'_>, survey: &Survey) -> Result<f64> {
     let wide = misfit(&tuner.evaluate(&survey.reference, &tuner.draw(32, WIDE))?);
     Ok(if wide > 0.01 && survey.misfit < (0.005 * wide).min(NEARLY_GAUSSIAN) { 4.0 } else { 0.2 })
 }
 
 /// What one replica of each of the first levels adds to each squared error.
-struct Pilot {
+pub(super) struct Pilot {
     /// For each output: the variances at levels 0 and 1, and the mean square at level 2.
     sizes: Vec<[f64; 3]>,
     /// The fall in mean square from level 1 to level 2, over all continuous quantities.
-    fall: f64,
+    pub fall: f64,
+    /// The fall that theory gives.
+    full_fall: f64,
 }
 
 impl Pilot {
-    fn new(survey: &Survey, sum: &Sum<Extra>, samples: u64) -> Self {
+    pub fn new(survey: &Survey, sum: &Sum<Extra>, samples: u64, full_fall: f64) -> Self {
         let levels: Vec<_> = sum.stages()[0].levels.iter().map(|level| &level.moments).collect();
         let weights = survey.readout.error_weights(sum, sum.effective_size() * samples as f64);
         let size = |(output, weight): (usize, f64)| {
             let deep = levels
                 .get(2)
-                .map_or(levels[1].mean_square(output) / FULL_FALL, |level| level.mean_square(output));
+                .map_or(levels[1].mean_square(output) / full_fall, |level| level.mean_square(output));
             [levels[0].variance(output), levels[1].variance(output), deep].map(|size| weight * size)
         };
-        let fall = levels.get(2).map_or(FULL_FALL, |deep| {
-            (survey.readout.continuous_size(levels[1]) + 1e-20 * FULL_FALL)
+        let fall = levels.get(2).map_or(full_fall, |deep| {
+            (survey.readout.continuous_size(levels[1]) + 1e-20 * full_fall)
                 / (survey.readout.continuous_size(deep) + 1e-20)
         });
-        Self { sizes: weights.into_iter().enumerate().map(size).collect(), fall }
+        Self { sizes: weights.into_iter().enumerate().map(size).collect(), fall, full_fall }
     }
 
     fn worst(&self, level: usize) -> f64 {
@@ -158,20 +166,20 @@ impl Pilot {
     }
 
     /// Whether level 0 is so far off that halving its step would be cheaper than correcting it.
-    fn is_too_coarse(&self) -> bool {
+    pub fn is_too_coarse(&self) -> bool {
         self.worst(1) > 0.5 * self.worst(0) + 1e-4
-            || (self.fall < 4.0 && self.worst(2) > 0.02 * self.worst(0) + 1e-5)
+            || (self.fall < (0.75 * self.full_fall).min(4.0) && self.worst(2) > 0.02 * self.worst(0) + 1e-5)
     }
 
     /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so
     /// there is a floor.
-    fn best_share(&self, relative_cost: f64) -> f64 {
+    pub fn best_share(&self, relative_cost: f64) -> f64 {
         (self.worst(1) / self.worst(0) / relative_cost).sqrt().max(1.0 / 16.0).min(1.0)
     }
 
     /// The worst squared error times the number of replicas at level 0.
-    fn worst_variance(&self, first_share: f64, decay: f64) -> f64 {
-        let share = first_share.max(1e-3);
-        largest(self.sizes.iter().map(|[base, first, deep]| base + (first + 1.5 * decay * deep) / share))
+    pub fn worst_variance(&self, first_share: f64, decay: f64) -> f64 {
+        let (share, tail) = (first_share.max(1e-3), decay / (1.0 - decay / self.full_fall));
+        largest(self.sizes.iter().map(|[base, first, deep]| base + (first + tail * deep) / share))
     }
 }

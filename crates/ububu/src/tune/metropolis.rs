@@ -2,12 +2,12 @@ use ndarray::s;
 use ububu_core::Result;
 use ububu_coupling::{Meetings, Schedule};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
-use ububu_mlmc::LevelLaw;
+use ububu_mlmc::{LevelLaw, Sum};
 
 use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::estimator::Goal;
-use crate::sampler::Task;
+use crate::sampler::{Extra, Task};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Tunes a method whose chains meet.
@@ -37,17 +37,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         )
     };
 
-    // The first pilot only times meetings, so it gives no weight to the wide starts themselves.
-    let timing = Schedule { burn_in: 3, samples: 1, lag: 3, patience: patience as u64 };
-    let meetings = Meetings::of(&pilot(timing, 64)?);
-    // Where the tail is geometric, twice the 90% point is about the 99% point, and steadier to estimate.
-    let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
-    let burn_in = settings.burn_in.unwrap_or((high + 2 * (high - middle)).max(4));
-    // Far more pairs will run than the pilot saw.
-    let patience = (20 * meetings.quantile(1.0)).max(10 * timing.patience);
-    let lag = settings.lag.unwrap_or(burn_in.max(1));
-    let mut schedule = Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience };
-
+    let mut schedule = timed_schedule(tuner, patience, pilot)?;
     let sum = pilot(schedule, 32)?;
     let pilot_samples = schedule.samples as f64;
     let cost_of_precision =
@@ -71,6 +61,25 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         unseen_correction: 0.0,
         messages: survey.defect.iter().filter(|_| tuner.requested != Method::Auto).cloned().collect(),
     })
+}
+
+/// A short schedule from a pilot's meeting times. Its pairs must meet within `patience` iterations.
+pub(super) fn timed_schedule(
+    tuner: &Tuner<'_>,
+    patience: f64,
+    pilot: impl Fn(Schedule, u64) -> Result<Sum<Extra>>,
+) -> Result<Schedule> {
+    let settings = tuner.settings;
+    // The first pilot only times meetings, so it gives no weight to the wide starts themselves.
+    let timing = Schedule { burn_in: 3, samples: 1, lag: 3, patience: patience as u64 };
+    let meetings = Meetings::of(&pilot(timing, 64)?);
+    // Where the tail is geometric, twice the 90% point is about the 99% point, and steadier to estimate.
+    let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
+    let burn_in = settings.burn_in.unwrap_or((high + 2 * (high - middle)).max(4));
+    // Far more pairs will run than the pilot saw.
+    let patience = (20 * meetings.quantile(1.0)).max(10 * timing.patience);
+    let lag = settings.lag.unwrap_or(burn_in.max(1));
+    Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
 }
 
 /// Adapts a step size on chains taken from the survey's sample.

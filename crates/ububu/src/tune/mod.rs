@@ -5,6 +5,7 @@
 
 mod descent;
 mod ensemble;
+mod inexact;
 mod langevin;
 mod laplace;
 mod metropolis;
@@ -12,8 +13,10 @@ mod modes;
 mod probe;
 mod refit;
 mod smoothness;
+mod suitability;
 mod survey;
 mod tails;
+mod uld;
 
 use std::cell::Cell;
 
@@ -63,6 +66,8 @@ impl<'a> Tuner<'a> {
         self.scheduler.observer().phase(&format!("tuning {method}"));
         match method {
             Method::Auto | Method::Ububu => langevin::plan(self, survey),
+            Method::UbubuSvrg | Method::UbubuApprox => inexact::plan(self, survey, method),
+            Method::Uld => uld::plan(self, survey),
             Method::CoupledHmc | Method::CoupledMala | Method::CoupledRwm => {
                 metropolis::plan(self, survey, method)
             }

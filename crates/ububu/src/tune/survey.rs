@@ -24,6 +24,7 @@ pub(crate) struct Survey {
 impl Survey {
     pub fn of(tuner: &Tuner<'_>) -> Result<Self> {
         let (model, observer) = (tuner.model, tuner.scheduler.observer());
+        tuner.require_suitable()?;
         observer.phase("finding the mode");
         let initial = tuner.initial_mode()?;
         let modes = match tuner.laplace(&initial.reference)? {
@@ -73,7 +74,9 @@ impl Tuner<'_> {
     /// The reference and a sample. Draws from the Gaussian itself cost one gradient each, and do for a
     /// posterior that is close to it. Any other needs chains.
     fn fit_reference(&self, modes: &[Mode]) -> Result<(Reference, States)> {
-        let (dim, given) = (self.model.dim(), self.settings.reference.as_ref());
+        let unit = || Reference::diagonal(modes[0].reference.mean().to_vec(), vec![1.0; self.model.dim()]);
+        let unit = self.settings.unwhitened.then(unit).transpose()?;
+        let (dim, given) = (self.model.dim(), self.settings.reference.as_ref().or(unit.as_ref()));
         let mut reference = given.unwrap_or(&modes[0].reference).clone();
         require(reference.dim() == dim, "the reference's dimension", &dim.to_string(), reference.dim())?;
         let dense = self.dense_limit(false).max(reference.dense_dim());
