@@ -6,6 +6,7 @@ mod double_well;
 mod gaussian;
 mod ginzburg_landau;
 mod log_gamma;
+mod logistic;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ pub use double_well::DoubleWell;
 pub use gaussian::Gaussian;
 pub use ginzburg_landau::GinzburgLandau;
 pub use log_gamma::LogGamma;
+pub use logistic::Logistic;
 
 use ububu_core::simd::dot;
 use ububu_core::{ModelError, Quantities, Result, require};
@@ -24,6 +26,10 @@ fn require_dim(dim: usize) -> Result<()> {
     require((1..=MAX_DIM).contains(&dim), "the dimension", &format!("from 1 to {MAX_DIM}"), dim)
 }
 
+fn coordinate_names(dim: usize) -> impl Iterator<Item = String> {
+    (1..=dim).map(|i| format!("x[{i}]"))
+}
+
 /// The coordinates and then `norm2`, which is |x|². A symmetric target has mean zero at every step size, so
 /// only an even function can reveal a bias.
 #[derive(Clone, Debug)]
@@ -33,7 +39,7 @@ struct WithNorm {
 
 impl Quantities for WithNorm {
     fn names(&self) -> Vec<String> {
-        (1..=self.dim).map(|i| format!("x[{i}]")).chain(["norm2".to_owned()]).collect()
+        coordinate_names(self.dim).chain(["norm2".to_owned()]).collect()
     }
 
     fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {

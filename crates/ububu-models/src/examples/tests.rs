@@ -9,6 +9,7 @@ fn examples() -> Vec<Box<dyn Target>> {
         Box::new(Gaussian::new(19, 100.0).unwrap()),
         Box::new(LogGamma::new(1, 1.0).unwrap()),
         Box::new(LogGamma::new(13, 3.0).unwrap()),
+        Box::new(Logistic::default()),
         Box::new(DoubleWell::new(11).unwrap()),
         Box::new(GinzburgLandau::new(2).unwrap()),
         Box::new(GinzburgLandau::new(5).unwrap()),
@@ -90,5 +91,22 @@ fn bad_parameters_are_named_with_their_values() {
     ] {
         let message = error.to_string();
         assert!(message.contains(name) && message.contains(value), "{message}");
+    }
+}
+
+#[test]
+fn the_logistic_example_is_the_stated_posterior() {
+    let (target, (covariates, responses)) = (Logistic::default(), Logistic::data());
+    let offset = |x: &[f64]| {
+        let mut coefficients = [0.0; 5];
+        target.quantities().unwrap().evaluate(x, &mut coefficients).unwrap();
+        let predictors = covariates.dot(&ndarray::aview1(&coefficients));
+        let likelihood: f64 =
+            predictors.iter().zip(&responses).map(|(eta, y)| y * eta - eta.exp().ln_1p()).sum();
+        value(&target, x) - (likelihood - predictors.dot(&predictors) / 200.0)
+    };
+    let points = normals(6, 5);
+    for chain in 1..6 {
+        assert!((offset(row(&points, chain)) - offset(row(&points, 0))).abs() < 1e-9);
     }
 }
