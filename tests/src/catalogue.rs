@@ -5,10 +5,13 @@ mod garch;
 mod gaussian_process;
 mod hostile;
 mod linear;
+mod regressions;
 mod schools;
 
 use ububu::{Density, ModelError, Quantities, Target, TestFunction};
+use ububu_models::{Family, examples};
 
+use crate::generated::{Groups, Recipe};
 use crate::truth::{Axis, Truth, integrand, quadrature};
 
 /// What a default run owes a target.
@@ -68,6 +71,7 @@ pub struct Case {
 /// Every case, in the order of the table.
 pub fn cases() -> Vec<Case> {
     use Promise::{Covered, HeavyTails, Hostile};
+    use regressions::sampled;
     let case = |name, promise, build| Case { name, promise, build };
     vec![
         case("log-gamma-a1-d1", Covered, || Some(awkward::log_gamma(1, 1.0))),
@@ -89,6 +93,22 @@ pub fn cases() -> Vec<Case> {
         case("eight_schools", Covered, schools::eight_schools),
         case("garch", Covered, garch::garch),
         case("gp_pois_regr", Covered, gaussian_process::gp_pois_regr),
+        case("german_credit", Covered, regressions::german_credit),
+        case("logistic", Covered, || sampled(examples::Logistic::default())),
+        case("fit-gaussian", Covered, || sampled(Recipe::new(Family::Gaussian, 25, 3).model())),
+        case("fit-poisson", Covered, || sampled(Recipe::new(Family::Poisson, 40, 3).model())),
+        case("fit-binomial", Covered, || sampled(Recipe::new(Family::Binomial, 20, 3).model())),
+        case("fit-probit", Covered, || sampled(Recipe::new(Family::Bernoulli, 60, 3).probit().model())),
+        case("fit-negative-binomial", Covered, || {
+            sampled(Recipe::new(Family::NegativeBinomial, 80, 3).model())
+        }),
+        case("fit-categorical", Covered, || sampled(Recipe::new(Family::Categorical, 90, 2).model())),
+        case("fit-intercepts", Covered, || {
+            sampled(Recipe::new(Family::Gaussian, 60, 1).grouped(Groups::Intercepts(8)).model())
+        }),
+        case("fit-slopes", Covered, || {
+            sampled(Recipe::new(Family::Poisson, 120, 1).grouped(Groups::Slopes(6)).model())
+        }),
         case("student-t3", HeavyTails, || Some(awkward::student(3.0))),
         case("student-t5", HeavyTails, || Some(awkward::student(5.0))),
         case("normal-n5", HeavyTails, || Some(awkward::five_observations())),

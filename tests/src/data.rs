@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use ububu::Target;
 
-use crate::truth::Truth;
+use crate::truth::{Truth, names};
 
 /// The path of a file in `../shared/data`. If it is absent, says that its user was skipped.
 pub fn path(name: &str) -> Option<PathBuf> {
@@ -23,11 +24,22 @@ pub fn json<T: DeserializeOwned>(name: &str) -> Option<T> {
     Some(serde_json::from_str(&text).unwrap_or_else(|error| panic!("{name}: {error}")))
 }
 
-/// The moments in a `.reference.json` file, with their Monte Carlo errors.
-pub fn reference(name: &str) -> Option<Vec<Truth>> {
+/// The moments of a target's quantities in a `.reference.json` file, with their Monte Carlo errors.
+pub fn reference(name: &str, target: &dyn Target) -> Option<Vec<Truth>> {
+    #[derive(Deserialize)]
+    struct Entry {
+        name: String,
+        #[serde(flatten)]
+        truth: Truth,
+    }
     #[derive(Deserialize)]
     struct File {
-        quantities: Vec<Truth>,
+        quantities: Vec<Entry>,
     }
-    Some(json::<File>(&format!("{name}.reference.json"))?.quantities)
+    let File { quantities } = json(&format!("{name}.reference.json"))?;
+    let find = |wanted: String| match quantities.iter().find(|entry| entry.name == wanted) {
+        Some(entry) => entry.truth.clone(),
+        None => panic!("the reference for {name} lacks {wanted}"),
+    };
+    Some(names(target).into_iter().map(find).collect())
 }

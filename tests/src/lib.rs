@@ -1,10 +1,11 @@
 //! Targets with known answers, and the statistics that judge ububu against them.
 //!
-//! No truth here comes from a Markov chain of ours: each is a closed form, a quadrature or an importance
-//! sample. `docs/calibration.md` explains the criteria.
+//! No truth here comes from a Markov chain of ours: each is a closed form, a quadrature, an importance
+//! sample or a published reference. `docs/calibration.md` explains the criteria.
 
 pub mod calibration;
 pub mod catalogue;
 pub mod data;
+pub mod generated;
 pub mod statistics;
 pub mod truth;

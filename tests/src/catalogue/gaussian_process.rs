@@ -3,8 +3,7 @@
 use std::array::from_fn;
 
 use serde::Deserialize;
-use ububu::base::simd::dot;
-use ububu::{Density, Reference, Target, TestFunction};
+use ububu::{Density, Target, TestFunction};
 
 use super::{Constrained, Problem, ScalePrior, indexed};
 use crate::data;
@@ -22,11 +21,15 @@ struct Process {
     k: Vector,
 }
 
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
 /// The lower Cholesky factor of the matrix with these entries. It holds NaN if there is none.
 fn cholesky(entry: impl Fn(usize, usize) -> f64) -> Matrix {
     let mut lower = [[0.0; SITES]; SITES];
-    for i in 0..SITES {
-        for j in 0..=i {
+    for j in 0..SITES {
+        for i in j..SITES {
             let rest = entry(i, j) - dot(&lower[i][..j], &lower[j][..j]);
             lower[i][j] = if i == j { rest.sqrt() } else { rest / lower[j][j] };
         }
@@ -37,8 +40,8 @@ fn cholesky(entry: impl Fn(usize, usize) -> f64) -> Matrix {
 /// The derivative of a Cholesky factor, from the derivatives of the matrix's entries.
 fn cholesky_tangent(lower: &Matrix, entry: impl Fn(usize, usize) -> f64) -> Matrix {
     let mut tangent = [[0.0; SITES]; SITES];
-    for i in 0..SITES {
-        for j in 0..=i {
+    for j in 0..SITES {
+        for i in j..SITES {
             let known = dot(&tangent[i][..j], &lower[j][..j]) + dot(&lower[i][..=j], &tangent[j][..=j]);
             tangent[i][j] = (entry(i, j) - known) / (lower[j][j] * if i == j { 2.0 } else { 1.0 });
         }
@@ -97,11 +100,8 @@ impl Process {
     }
 
     fn truth(&self, target: &dyn Target) -> Vec<Truth> {
-        let (mut mean, mut sds) = (vec![0.0; DIM], vec![1.0; DIM]);
-        (mean[0], sds[0], mean[1], sds[1]) = (1.7, 0.15, 1.0, 0.3);
         let mut model = integrand(target);
-        let guess = Reference::diagonal(mean, sds).expect("valid moments");
-        importance_sample(guess, 1 << 20, |z: &[f64], values: &mut Vec<f64>| {
+        importance_sample(&[0.0; DIM], 1 << 20, |z: &[f64], values: &mut Vec<f64>| {
             let (x, log_jacobian) = self.straighten(z);
             model(&x, values) + log_jacobian
         })

@@ -7,16 +7,18 @@ use crate::statistics::mean_and_error;
 
 /// The proposal's degrees of freedom. Its polynomial tails keep the weights bounded.
 const FREEDOM: usize = 10;
-const BLOCK: usize = 4096;
+const BLOCK: usize = 8192;
+const ROUNDS: usize = 20;
 const BATCHES: usize = 32;
 
 /// Summaries by importance sampling from a Student-t law, with errors from independent batches.
 ///
-/// `guess` is a rough Gaussian fit, which a few discarded rounds improve. Draws come in mirrored pairs.
-pub fn importance_sample(guess: Reference, draws: usize, integrand: impl Integrand) -> Vec<Truth> {
-    let mut sampler =
-        Sampler { proposal: guess, stream: Stream::from_seed(1), integrand, values: Vec::new() };
-    (0..6).for_each(|_| sampler.adapt());
+/// The proposal starts at `centre` with unit scales, and is fitted in rounds whose draws are discarded. Draws
+/// come in mirrored pairs.
+pub fn importance_sample(centre: &[f64], draws: usize, integrand: impl Integrand) -> Vec<Truth> {
+    let proposal = Reference::diagonal(centre.to_vec(), vec![1.0; centre.len()]).expect("a finite centre");
+    let mut sampler = Sampler { proposal, stream: Stream::from_seed(1), integrand, values: Vec::new() };
+    (0..ROUNDS).for_each(|_| sampler.adapt());
     let mut whole = Moments::default();
     let mut batch = |_| {
         let mut part = Moments::default();
@@ -65,16 +67,20 @@ impl<F: Integrand> Sampler<F> {
         points
     }
 
-    /// Matches the proposal to the weighted moments of one block.
+    /// Matches the proposal to the weighted moments of one block, tempered until a tenth of it counts.
     fn adapt(&mut self) {
         let mut logs = Vec::new();
         let points = self.draw_block(|log_weight, _| logs.push(log_weight));
         let peak = logs.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-        let mut weights = Array1::from_iter(logs.iter().map(|log| (log - peak).exp().max(0.0)));
+        let mut weights = Array1::from_iter(logs.iter().map(|log| (log - peak).max(f64::MIN)));
+        while weights.exp().sum().powi(2) < 0.1 * BLOCK as f64 * weights.exp().pow2().sum() {
+            weights *= 0.8;
+        }
+        weights = weights.exp();
         weights /= weights.sum();
         let mean = weights.dot(&points);
         let scaled = (points - &mean) * weights.sqrt().insert_axis(Axis(1));
         self.proposal = Reference::dense(mean.to_vec(), &linalg::product(&scaled.t(), &scaled))
-            .expect("the guess is close enough for many draws to carry weight");
+            .expect("many draws carry weight");
     }
 }
