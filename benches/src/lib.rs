@@ -1,1 +1,5 @@
 //! Benchmarks against peers and published figures.
+
+pub mod compare;
+pub mod problems;
+pub mod timing;

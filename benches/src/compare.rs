@@ -1,0 +1,65 @@
+//! The time that ububu and nuts-rs each need to reach a precision. `docs/benchmarks.md` gives the method.
+
+mod nuts;
+mod spread;
+
+pub use nuts::{Metric, time_nuts};
+
+use std::time::Instant;
+
+use ububu::{Estimator, Status, Target};
+use ububu_tests::statistics::mean_and_error;
+
+use spread::{Sample, worst_error};
+
+/// The precision that both sides are timed to.
+pub const PRECISION: f64 = 0.01;
+
+/// What reaching [`PRECISION`] costs, with all tuning included.
+#[derive(Clone, Debug)]
+pub struct Cost {
+    /// Wall time on all cores.
+    pub seconds: f64,
+    /// Gradient evaluations on all cores together.
+    pub gradients: f64,
+    /// The worst error of one run as it was made, from the spread over seeds, in posterior sds.
+    pub error: f64,
+    /// The method or the metric.
+    pub label: String,
+}
+
+fn average<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
+    mean_and_error(&Vec::from_iter(runs.iter().map(of))).0
+}
+
+/// Times default runs. Their cost is scaled up if their spread misses the precision, and never scaled down.
+///
+/// A run that fails or is `unreliable` is an error, since leaving it out would flatter the rest.
+pub fn time_ububu(target: &dyn Target, seeds: u64) -> Result<Cost, String> {
+    let run = |seed| {
+        let start = Instant::now();
+        match Estimator::new(target).precision(PRECISION).seed(seed).run() {
+            Ok(result) if result.status == Status::Ok => Ok((result, start.elapsed().as_secs_f64())),
+            Ok(result) => Err(format!("seed {seed} is unreliable: {}", result.messages.join("; "))),
+            Err(error) => Err(format!("seed {seed} failed: {error}")),
+        }
+    };
+    let runs = (1..=seeds).map(run).collect::<Result<Vec<_>, _>>()?;
+    let mut summaries = Vec::new();
+    for index in 0..runs[0].0.quantities.len() {
+        let quantities = || runs.iter().map(|run| &run.0.quantities[index]);
+        let sd = average(&runs, |run| run.0.quantities[index].sd);
+        let sample = |value: f64, se: f64| Sample { value: value / sd, claimed_variance: (se / sd).powi(2) };
+        summaries.push(quantities().map(|one| sample(one.mean, one.se)).collect());
+        summaries.push(quantities().map(|one| sample(one.sd, one.sd_se)).collect());
+    }
+    let error = worst_error(&summaries);
+    let shortfall = (error / PRECISION).powi(2).max(1.0);
+    let methods = std::collections::BTreeSet::from_iter(runs.iter().map(|run| run.0.method.to_string()));
+    Ok(Cost {
+        seconds: shortfall * average(&runs, |run| run.1),
+        gradients: shortfall * average(&runs, |run| run.0.gradient_evaluations as f64),
+        error,
+        label: Vec::from_iter(methods).join(", "),
+    })
+}
