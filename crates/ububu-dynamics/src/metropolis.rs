@@ -99,7 +99,7 @@ pub enum Proposal {
     RandomWalk,
     /// MALA, tamed.
     Langevin,
-    /// HMC, tamed, over a time drawn between 0.5 and 2. That suits a target whose scale is about 1.
+    /// HMC, tamed, over a time drawn between 1 and 2.5. That suits a target whose scale is about 1.
     Hamiltonian,
 }
 
@@ -119,11 +119,11 @@ impl Move {
 
     /// Draws one chain's trajectory.
     pub fn draw(&self, stream: &mut Stream) -> Trajectory {
-        let step_size = self.step_size * (0.2 + 0.8 * stream.uniform());
+        let step_size = self.step_size * (0.2 + 0.8 * stream.uniform().sqrt());
         let (steps, clip) = match self.proposal {
             Proposal::RandomWalk => (1.0, 0.0),
             Proposal::Langevin => (1.0, 2.0 / step_size),
-            Proposal::Hamiltonian => (((0.5 + 1.5 * stream.uniform()) / step_size).round(), 2.0 / step_size),
+            Proposal::Hamiltonian => (((1.0 + 1.5 * stream.uniform()) / step_size).round(), 2.0 / step_size),
         };
         Trajectory { step_size, steps: steps.clamp(1.0, Self::MAX_STEPS) as u32, clip }
     }

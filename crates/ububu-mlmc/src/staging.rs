@@ -73,18 +73,19 @@ impl Budget {
                 let size = least.max(2.5 * needed);
                 return stage(size, 1.0, true, size);
             }
-            let size = least.max(needed / 3.0);
-            return stage(size, (size / (1.5 * needed)).min(0.5), false, (1.2 * needed).max(2.0 * least));
+            let size = least.max(needed / 2.0);
+            return stage(size, (size / (2.5 * needed)).min(0.4), false, (1.5 * needed).max(2.0 * least));
         };
         let weight = 1.0 - history.weight;
-        // If earlier stages have used up nearly all of the error allowed, more work cannot mend that.
-        let left =
-            (allowed - history.weight.powi(2) * history.worst_squared_error).max(0.2 * weight * allowed);
+        let used = history.weight.powi(2) * history.worst_squared_error;
+        // Aim below the limit, to leave room for an outlier. If one has already used up the error allowed,
+        // no amount of work can mend that, so do not try.
+        let left = (0.75 * allowed - used).max(0.35 * used);
         let needed = weight * weight * history.worst_squared_error * history.effective_size / left;
         if history.stages == 1 && needed > 4.0 * least {
-            return stage(0.7 * needed, 0.6 * weight, false, 1.2 * needed);
+            return stage(0.5 * needed, 0.5 * weight, false, 1.1 * needed);
         }
-        let size = least.max(1.4 * needed);
+        let size = least.max(1.2 * needed);
         stage(size, weight, true, size)
     }
 }

@@ -60,10 +60,17 @@ impl Histogram {
         }
     }
 
-    /// The telescoped histogram of a run.
-    pub fn of<E>(sum: &Sum<(E, Self)>, quantities: usize) -> Self {
+    /// The telescoped histogram of a run whose replicas each averaged this many `samples`. A level with few
+    /// states would add more noise than it takes away bias, and is left out.
+    pub fn of<E>(sum: &Sum<(E, Self)>, quantities: usize, samples: u64) -> Self {
+        let draws = |level| sum.pooled(level).map_or(0, |moments| moments.count() * samples);
+        let depth = 1 + (1..).take_while(|&level| draws(level) >= 2000).count();
         let mut all = Self::new(quantities);
-        sum.extras().for_each(|(factor, (_, histogram))| all.absorb(factor, histogram));
+        for stage in sum.stages() {
+            for level in stage.levels.iter().take(depth) {
+                all.absorb(stage.weight / level.expected(), &level.extra.1);
+            }
+        }
         all
     }
 
@@ -118,8 +125,14 @@ impl Histogram {
     }
 
     /// The standardised quantiles of one quantity. `control_is_zero` says that what was taken out of it was
-    /// the constant 0.
-    pub fn quantiles(&self, quantity: usize, control_is_zero: bool, shares: [f64; 3]) -> Option<[f64; 3]> {
+    /// the constant 0. Given a better mean and sd than its own, the histogram is moved and stretched to them.
+    pub fn quantiles(
+        &self,
+        quantity: usize,
+        control_is_zero: bool,
+        moments: Option<(f64, f64)>,
+        shares: [f64; 3],
+    ) -> Option<[f64; 3]> {
         let masses = self.masses.as_chunks::<NODES>().0.get(quantity)?;
         let mut below = 0.0;
         let cdf: [f64; NODES] = std::array::from_fn(|node| {
@@ -128,14 +141,23 @@ impl Histogram {
                 if control_is_zero { (node as f64 + 1.0 - HALF).clamp(0.0, 1.0) } else { GAUSSIAN_CDF[node] };
             below + self.gaussian_weight * control
         });
+        let within_range = |value: f64| value.max(self.lowest[quantity]).min(self.highest[quantity]);
+        let own_moment = |power: i32| -> f64 {
+            let mass = |node: usize| cdf[node] - node.checked_sub(1).map_or(0.0, |lower| cdf[lower]);
+            (0..NODES).map(|node| mass(node) * within_range(value_at(node as f64)).powi(power)).sum()
+        };
+        let own = (own_moment(1), (own_moment(2) - own_moment(1).powi(2)).sqrt());
         // Signed masses can make the CDF cross a share more than once, so add up the length that lies below.
         Some(shares.map(|share| {
             let part_below = |ends: &[f64]| {
                 let (low, high) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
                 if high <= share { 1.0 } else { ((share - low) / (high - low)).max(0.0) }
             };
-            let place = 0.5 + cdf.windows(2).map(part_below).sum::<f64>();
-            value_at(place).max(self.lowest[quantity]).min(self.highest[quantity])
+            let value = value_at(0.5 + cdf.windows(2).map(part_below).sum::<f64>());
+            within_range(match moments {
+                Some((mean, sd)) if own.1 > 0.0 => mean + sd * (value - own.0) / own.1,
+                _ => value,
+            })
         }))
     }
 }

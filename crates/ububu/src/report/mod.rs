@@ -133,7 +133,7 @@ impl Estimates {
     }
 
     pub(crate) fn fill(&mut self, model: &Model<'_>, plan: &Plan, sum: &Sum<Extra>, goal: Goal) {
-        let histogram = Histogram::of(sum, model.names.len());
+        let histogram = Histogram::of(sum, model.names.len(), plan.sampler.samples());
         let summary =
             quantity::Summary { plan, sum, histogram, confidence: self.confidence, interval: self.interval };
         self.quantities =

@@ -68,7 +68,11 @@ impl Summary<'_> {
         let (variance_low, variance_high) = self.widened_interval(variance, 6.0 * unseen * sd * sd);
         let tail = 0.5 * (1.0 - self.interval);
         let shares = [tail, 0.5, 1.0 - tail];
-        let quantiles = self.histogram.quantiles(index, readout.linearisation.is_zero(index), shares);
+        // The histogram leaves out the deep levels, whose main effect is on the mean and the sd.
+        let is_truncated = self.plan.law.first_share > 0.0 && readout.kinds[index] == Kind::Ordinary;
+        let moments = is_truncated.then_some((mean.value, sd));
+        let quantiles =
+            self.histogram.quantiles(index, readout.linearisation.is_zero(index), moments, shares);
         let [q_low, median, q_high] =
             [0, 1, 2].map(|i| quantiles.map(|quantiles| centre + scale * quantiles[i]));
         let error = variance.variance.sqrt();

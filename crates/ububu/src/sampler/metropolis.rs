@@ -16,8 +16,7 @@ pub struct Metropolis {
     pub moves: Vec<Move>,
     /// Which iterations are averaged.
     pub schedule: Schedule,
-    /// Chains start this many reference sds wide. Narrow starts would meet each other while missing tails
-    /// and modes.
+    /// Chains start from the reference Gaussian, widened by this factor.
     pub start_spread: f64,
     /// The most pairs in a block.
     pub block_width: usize,

@@ -10,7 +10,13 @@ use crate::sampler::{Extra, Task};
 use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
-const NEARLY_GAUSSIAN: f64 = 0.2;
+const NEARLY_GAUSSIAN: f64 = 0.12;
+
+/// Above this misfit the differences between levels have long tails, and coupled HMC is quicker.
+const FAR_FROM_GAUSSIAN: f64 = 0.45;
+
+/// In more dimensions than this, HMC's steps are so short that UBUBU is worth a slower plan.
+const HIGH_DIMENSION: usize = 200;
 
 /// Tunes UBUBU.
 pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
@@ -30,11 +36,11 @@ pub(super) fn plan_with(
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
     let (mut langevin, pilot) = loop {
         // The error that burn-in leaves must fall faster than that of the step size.
-        let growth = ((1.5 * full_fall).ln() / (rate * step_size)).ceil() as u64;
+        let growth = ((1.25 * full_fall).ln() / (rate * step_size)).ceil() as u64;
         let langevin = Langevin {
             dynamics,
             step_size,
-            burn_in: settings.burn_in.unwrap_or(growth),
+            burn_in: settings.burn_in.unwrap_or((2 * growth).div_ceil(3)),
             burn_in_growth: settings.burn_in_growth.unwrap_or(growth),
             samples: (2 * growth).max(8),
             control: settings.control.unwrap_or(Langevin::best_control(dynamics, gradients)),
@@ -72,13 +78,13 @@ pub(super) fn plan_with(
         Goal::Replicas(replicas) => (10.0 * burn_in, replicas as f64),
         Goal::Precision(_) => {
             let samples =
-                (draws.max(quantile_draws) / (2.0 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
-            (samples, (draws / samples / 3.0).max(LEAST_REPLICAS))
+                (draws.max(quantile_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
+            (samples, draws / samples / 2.0)
         }
     };
     langevin.samples = settings.samples.unwrap_or(samples as u64);
     langevin.block_width = tuner.block_width(first_stage);
-    let first_share = settings.first_share.unwrap_or(best_share.max(16.0 / first_stage.max(LEAST_REPLICAS)));
+    let first_share = settings.first_share.unwrap_or(best_share);
     let variance_forecast = cost_of_precision(first_share) / langevin.samples as f64;
     Ok(Plan {
         sampler: Sampler::Langevin(langevin),
@@ -101,19 +107,20 @@ pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result
     if let Some(defect) = &survey.defect {
         return Err(Error::Unreliable(defect.clone()));
     }
-    // Slow contraction costs UBUBU more than coupled HMC, except in high dimensions, where HMC's steps shrink.
+    if tuner.requested == Method::Auto
+        && tuner.model.dim() <= HIGH_DIMENSION
+        && survey.misfit > FAR_FROM_GAUSSIAN
+    {
+        return Err(Error::Unreliable("the posterior is far from any Gaussian".into()));
+    }
     let least_rate = match tuner.requested {
-        Method::Auto if tuner.model.dim() > 200 => 0.25,
+        Method::Auto if tuner.model.dim() > HIGH_DIMENSION => 0.25,
         Method::Auto => 0.5,
         _ => 0.05,
     };
-    let first_step_size = match survey.misfit {
-        ..NEARLY_GAUSSIAN => 1.5,
-        NEARLY_GAUSSIAN..0.6 => 1.0,
-        _ => 0.75,
-    };
+    let first_step_size = if survey.misfit < 0.2 { 1.5 } else { 1.0 };
     let mut tried = None;
-    for (friction, step_size) in [(1.3, first_step_size), (2.0, 0.4)] {
+    for (friction, step_size) in [(1.1, first_step_size), (1.6, 0.5 * first_step_size)] {
         let dynamics = tuner.settings.dynamics.unwrap_or(Dynamics::harmonic(friction));
         let step_size = tuner.settings.step_size.unwrap_or(step_size);
         if tried.replace((dynamics, step_size)) == Some((dynamics, step_size)) {
@@ -168,7 +175,7 @@ impl Pilot {
     /// Whether level 0 is so far off that halving its step would be cheaper than correcting it.
     pub fn is_too_coarse(&self) -> bool {
         self.worst(1) > 0.5 * self.worst(0) + 1e-4
-            || (self.fall < (0.75 * self.full_fall).min(4.0) && self.worst(2) > 0.02 * self.worst(0) + 1e-5)
+            || (self.fall < (0.75 * self.full_fall).min(4.0) && self.worst(2) > 0.05 * self.worst(0) + 1e-5)
     }
 
     /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so

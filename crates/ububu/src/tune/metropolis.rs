@@ -10,6 +10,10 @@ use crate::estimator::Goal;
 use crate::sampler::{Extra, Task};
 use crate::{Method, Metropolis, Plan, Sampler};
 
+/// Once wide starts have been seen to meet, replicas start only a little wider than the posterior. A chain
+/// that lingers far out would give a huge correction.
+const NEAR: f64 = 1.5;
+
 /// Tunes a method whose chains meet.
 pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result<Plan> {
     let settings = tuner.settings;
@@ -22,14 +26,10 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     };
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
-    let pilot = |schedule: Schedule, pairs: u64| {
+    let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
         let block_width = tuner.block_width(0.0).min(16);
-        let sampler = Sampler::Metropolis(Metropolis {
-            moves: moves.clone(),
-            schedule,
-            start_spread: WIDE,
-            block_width,
-        });
+        let sampler =
+            Sampler::Metropolis(Metropolis { moves: moves.clone(), schedule, start_spread, block_width });
         sampler.run(
             survey.setting(tuner),
             Task::Pilot { counts: &[pairs], key: tuner.key() },
@@ -37,8 +37,8 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         )
     };
 
-    let mut schedule = timed_schedule(tuner, patience, pilot)?;
-    let sum = pilot(schedule, 32)?;
+    let mut schedule = timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, WIDE, pairs))?;
+    let sum = pilot(schedule, NEAR, 32)?;
     let pilot_samples = schedule.samples as f64;
     let cost_of_precision =
         largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
@@ -51,7 +51,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
     let block_width = tuner.block_width(replicas / 3.0);
     Ok(Plan {
-        sampler: Sampler::Metropolis(Metropolis { moves, schedule, start_spread: WIDE, block_width }),
+        sampler: Sampler::Metropolis(Metropolis { moves, schedule, start_spread: NEAR, block_width }),
         law: LevelLaw::single_level(),
         least_replicas: least_replicas(replicas, tuner.draws_for_quantiles(1.0) / samples),
         variance_forecast: cost_of_precision / samples,
@@ -73,9 +73,9 @@ pub(super) fn timed_schedule(
     // The first pilot only times meetings, so it gives no weight to the wide starts themselves.
     let timing = Schedule { burn_in: 3, samples: 1, lag: 3, patience: patience as u64 };
     let meetings = Meetings::of(&pilot(timing, 64)?);
-    // Where the tail is geometric, twice the 90% point is about the 99% point, and steadier to estimate.
+    // Few pairs should need a correction, so go some way past the pilot's 90% point.
     let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
-    let burn_in = settings.burn_in.unwrap_or((high + 2 * (high - middle)).max(4));
+    let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
     // Far more pairs will run than the pilot saw.
     let patience = (20 * meetings.quantile(1.0)).max(10 * timing.patience);
     let lag = settings.lag.unwrap_or(burn_in.max(1));

@@ -8,14 +8,13 @@ use super::largest;
 /// Added to every variance, so that one fit changes a scale by at most a factor of about 30.
 const FLOOR: f64 = 1e-6;
 
-/// How far a whitened sample is from N(0, I): the root mean square of the force ∇U − z in the worst
+/// How far a whitened sample is from N(0, I): the mean size of the force ∇U − z in the worst
 /// coordinate. It is infinite if a point lies outside the support.
 pub(super) fn misfit(sample: &States) -> f64 {
     if sample.energy.contains(&f64::INFINITY) {
         return f64::INFINITY;
     }
-    let squares = (&sample.gradient - &sample.position).mapv(|force| force * force).sum_axis(Axis(0));
-    (largest(squares) / sample.energy.len() as f64).sqrt()
+    largest((&sample.gradient - &sample.position).abs().sum_axis(Axis(0))) / sample.energy.len() as f64
 }
 
 /// A Gaussian for a whitened sample, whose first and second halves should be independent. At most the first

@@ -84,7 +84,7 @@ impl Tuner<'_> {
         let mut sample = self.evaluate(&reference, &self.draw(count, 1.0))?;
         for _ in 0..2 {
             let before = misfit(&sample);
-            let is_worthwhile = given.is_none() && (0.1..3.0).contains(&before);
+            let is_worthwhile = given.is_none() && (0.06..2.0).contains(&before);
             let Some(inner) = is_worthwhile.then(|| refit(&sample, dense, true)).flatten() else { break };
             reference = reference.compose(&inner);
             sample = self.evaluate(&reference, &self.draw(count, 1.0))?;
@@ -92,8 +92,7 @@ impl Tuner<'_> {
                 break;
             }
         }
-        let tolerated = if self.model.target.is_log_concave() { 0.8 } else { 0.4 };
-        if modes.len() == 1 && misfit(&sample) < tolerated {
+        if modes.len() == 1 && misfit(&sample) < 0.3 {
             return Ok((reference, sample));
         }
         self.ensemble(given.unwrap_or(&modes[0].reference).clone(), modes, given.is_some())
