@@ -7,10 +7,10 @@ use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, s};
 use ububu_core::linalg;
-use ububu_core::simd::vectorized;
 
 use super::density::{Density, Likelihood};
 use super::fixed::{Law, Whitening};
+use super::groups::Groups;
 use super::tiles::{ROWS, Tiles};
 use super::warp::Warp;
 
@@ -20,12 +20,7 @@ const NEWTON_STEPS: usize = 60;
 
 impl Density {
     /// Sets every term's approximation of the likelihood, Σ pullᵢηᵢ − ½ weightᵢηᵢ².
-    pub(super) fn approximate(
-        groups: &mut [super::groups::Groups],
-        design: &Tiles,
-        weights: &[f64],
-        pulls: &[f64],
-    ) {
+    pub(super) fn approximate(groups: &mut [Groups], design: &Tiles, weights: &[f64], pulls: &[f64]) {
         for index in 0..groups.len() {
             groups[index].quadratic = groups[index].approximate(design, &groups[..index], weights, pulls);
         }
@@ -36,10 +31,7 @@ impl Density {
         let (Likelihood::Rows(rows), false) = (&self.likelihood, self.groups.is_empty()) else { return };
         let mut parameters = x.to_vec();
         if guess.is_none() {
-            vectorized(
-                #[inline(always)]
-                || self.decode(x, &mut parameters, &mut vec![0.0; self.tape_length()]),
-            );
+            self.decode(x, &mut parameters, &mut vec![0.0; self.tape_length()]);
         }
         let (mut weights, mut pulls) = (Vec::new(), Vec::new());
         for tile in 0..rows.design.count() {

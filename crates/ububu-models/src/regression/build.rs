@@ -9,11 +9,12 @@ use super::covariance::parameter_count;
 use super::density::{Density, Likelihood, Priors};
 use super::family::{Family, Link, Response};
 use super::groups::{Groups, MOST_EFFECTS};
+use super::lookup::Lookups;
 use super::outcome::{Counts, Outcome, PADDING};
 use super::prior::{Distribution, Prior, apply_statements};
 use super::rows::Rows;
 use super::squares::Squares;
-use super::tiles::{ROWS, Tiles};
+use super::tiles::Tiles;
 use super::{Regression, Specification, Units, Varying};
 use crate::design::formula::Formula;
 use crate::design::frame::{Frame, moments};
@@ -175,7 +176,8 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             responses.set_column(0, &offset, PADDING);
             responses.set_column(1, &response.y, 0.0);
             responses.set_column(2, &response.trials, 1.0);
-            let rows = Rows { design: columns.tiles, responses, outcome, predictors };
+            let lookups = Lookups::new(&columns.tiles, &groups)?;
+            let rows = Rows { design: columns.tiles, lookups, responses, outcome, predictors };
             generalised(rows, guess(link, &response, &offset), intercept, standard_priors, groups)
         }
     };
@@ -250,7 +252,7 @@ fn varying_terms(
     let mut start = parameters.priors.len();
     start += terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum::<usize>();
     let (mut groups, mut varying, mut names, mut units) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for (term, mut codes) in terms {
+    for (term, codes) in terms {
         let columns = standardise(frame, formula, &term.design, false)?;
         let covariance = parameters.priors.len();
         let label = |(k, effect): (usize, &String)| match k == 0 && term.design.has_intercept() {
@@ -275,7 +277,6 @@ fn varying_terms(
                 1.0,
             );
         }
-        codes.resize(codes.len().next_multiple_of(ROWS), 0);
         let count = term.levels.len();
         groups.push(Groups {
             count,

@@ -12,8 +12,9 @@ use ububu_core::simd::{add_scaled, dot, vectorized};
 
 use super::fixed::Whitening;
 use super::groups::Groups;
+use super::pass::Pass;
 use super::prior::Distribution;
-use super::rows::{Block, Rows};
+use super::rows::Rows;
 use super::squares::Squares;
 use super::tiles::{ROWS, aligned};
 use super::warp::Warp;
@@ -120,9 +121,25 @@ impl Density {
         self.dim() + self.warps.len()
     }
 
-    /// Writes the parameters at the coordinates `x`.
+    /// Writes the parameters and the tapes of points that lie end to end.
+    pub fn decode(&self, points: &[f64], parameters: &mut [f64], tapes: &mut [f64]) {
+        let (dim, taped) = (self.dim(), self.tape_length());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (chain, x) in points.chunks_exact(dim).enumerate() {
+                    self.decode_point(
+                        x,
+                        &mut parameters[chain * dim..][..dim],
+                        &mut tapes[chain * taped..][..taped],
+                    );
+                }
+            },
+        );
+    }
+
     #[inline(always)]
-    pub fn decode(&self, x: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
+    fn decode_point(&self, x: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
         let scales = self.scales();
         parameters[..scales.end].copy_from_slice(&x[..scales.end]);
         for (offset, warp) in self.warps.iter().enumerate() {
@@ -171,7 +188,8 @@ impl Density {
         let width = points.len() / dim;
         let own = (width * (dim + taped + 1) + dim).div_ceil(ROWS);
         let rows = if let Likelihood::Rows(rows) = &self.likelihood { Some(rows) } else { None };
-        let (own, space) = aligned(scratch, own + rows.map_or(0, |rows| rows.space(width))).split_at_mut(own);
+        let (own, space) =
+            aligned(scratch, own + rows.map_or(0, |rows| Pass::space(rows, width))).split_at_mut(own);
         let (parameters, own) = own.as_flattened_mut().split_at_mut(width * dim);
         let (tapes, own) = own.split_at_mut(width * taped);
         let (unwanted, spare) = own.split_at_mut(width);
@@ -179,26 +197,18 @@ impl Density {
         values.fill(0.0);
         gradients.fill(0.0);
 
-        let of = |chain: usize, length: usize| chain * length..(chain + 1) * length;
-        vectorized(
-            #[inline(always)]
-            || {
-                for chain in 0..width {
-                    self.decode(
-                        &points[of(chain, dim)],
-                        &mut parameters[of(chain, dim)],
-                        &mut tapes[of(chain, taped)],
-                    );
-                }
-            },
-        );
-        if let Some(rows) = rows {
-            rows.evaluate(
-                &self.groups,
-                Block { dim, parameters, gradients, values, values_wanted: wanted },
+        self.decode(points, parameters, tapes);
+        if let Some(rows) = rows.filter(|_| width > 0) {
+            pulp::Arch::new().dispatch(Pass {
+                rows,
+                parameters,
+                gradients,
+                values,
+                values_wanted: wanted,
                 space,
-            );
+            });
         }
+        let of = |chain: usize, length: usize| chain * length..(chain + 1) * length;
         vectorized(
             #[inline(always)]
             || {

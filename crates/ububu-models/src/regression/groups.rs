@@ -11,14 +11,14 @@ use ububu_core::simd::{add_scaled, dot, ln};
 
 use super::covariance::{Covariance, parameter_count};
 use super::lanes::{LANES, Lanes, Root, ZERO};
-use super::tiles::{ROWS, Strip, Tiles};
+use super::tiles::{ROWS, Tiles};
 
 /// The most correlated effects in one term.
 pub(super) const MOST_EFFECTS: usize = 8;
 
 pub(super) struct Groups {
     pub count: usize,
-    /// Each row's group, padded to whole tiles.
+    /// Each row's group.
     pub codes: Vec<u32>,
     /// The column that multiplies each effect.
     pub columns: Tiles,
@@ -118,31 +118,6 @@ impl Groups {
             same
         });
         quadratic
-    }
-
-    /// Adds the effects to one tile's linear predictor.
-    #[inline(always)]
-    pub fn gather(&self, tile: usize, parameters: &[f64], predictor: &mut Strip) {
-        let codes = &self.codes.as_chunks::<ROWS>().0[tile];
-        for (k, column) in self.columns.tile(tile).iter().enumerate() {
-            let effects = &parameters[self.start + k * self.count..][..self.count];
-            for row in 0..ROWS {
-                predictor[row] = column[row].mul_add(effects[codes[row] as usize], predictor[row]);
-            }
-        }
-    }
-
-    /// The transpose of [`gather`](Self::gather).
-    #[inline(always)]
-    pub fn scatter(&self, tile: usize, residuals: &Strip, gradient: &mut [f64]) {
-        let codes = &self.codes.as_chunks::<ROWS>().0[tile];
-        for (k, column) in self.columns.tile(tile).iter().enumerate() {
-            let sums = &mut gradient[self.start + k * self.count..][..self.count];
-            for row in 0..ROWS {
-                let sum = &mut sums[codes[row] as usize];
-                *sum = column[row].mul_add(residuals[row], *sum);
-            }
-        }
     }
 
     /// Writes the effects into `parameters`, which holds everything before them, and c into `tape`.

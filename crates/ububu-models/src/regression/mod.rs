@@ -11,7 +11,9 @@ mod family;
 mod fixed;
 mod groups;
 mod lanes;
+mod lookup;
 mod outcome;
+mod pass;
 mod predict;
 mod prior;
 mod rows;
@@ -29,7 +31,7 @@ use ndarray::{Array2, ArrayRef2, s};
 pub use predict::Predictions;
 pub use prior::{Distribution, Prior};
 use serde::{Deserialize, Serialize};
-use ububu_core::simd::{dot, vectorized};
+use ububu_core::simd::dot;
 use ububu_core::{ModelError, Quantities, Result, Target, flat, flat_mut};
 
 use crate::design::Design;
@@ -192,31 +194,23 @@ impl Regression {
     /// The reported quantities at points that lie end to end.
     fn report(&self, points: &[f64], values: &mut [f64]) {
         let (density, dim) = (&self.density, self.dim());
-        SCRATCH.with_borrow_mut(|tape| {
-            tape.resize(tape.len().max(density.tape_length()), 0.0);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (x, values) in points.chunks_exact(dim).zip(values.chunks_exact_mut(dim)) {
-                        density.decode(x, values, tape);
-                        for term in density.groups.iter().filter(|term| term.size() > 1) {
-                            let own = &mut values[term.covariance()];
-                            Covariance::<{ groups::MOST_EFFECTS }>::new(own, term.size())
-                                .write_correlations(own);
-                        }
-                        for (value, prior) in values[density.scales()].iter_mut().zip(&density.priors.scales)
-                        {
-                            *value =
-                                if *prior == Distribution::UniformCorrelation { *value } else { value.exp() };
-                        }
-                        values.iter_mut().zip(&self.units.units).for_each(|(value, unit)| *value *= unit);
-                        for &index in &self.units.intercepts {
-                            values[index] += self.units.origin - self.units.centring(index, values);
-                        }
-                    }
-                },
-            );
+        SCRATCH.with_borrow_mut(|tapes| {
+            tapes.resize(tapes.len().max(points.len() / dim * density.tape_length()), 0.0);
+            density.decode(points, values, tapes);
         });
+        for values in values.chunks_exact_mut(dim) {
+            for term in density.groups.iter().filter(|term| term.size() > 1) {
+                let own = &mut values[term.covariance()];
+                Covariance::<{ groups::MOST_EFFECTS }>::new(own, term.size()).write_correlations(own);
+            }
+            for (value, prior) in values[density.scales()].iter_mut().zip(&density.priors.scales) {
+                *value = if *prior == Distribution::UniformCorrelation { *value } else { value.exp() };
+            }
+            values.iter_mut().zip(&self.units.units).for_each(|(value, unit)| *value *= unit);
+            for &index in &self.units.intercepts {
+                values[index] += self.units.origin - self.units.centring(index, values);
+            }
+        }
     }
 }
 

@@ -1,8 +1,8 @@
 //! Each family's log likelihood on one tile of rows, and its derivative in the linear predictor.
 
-use ububu_core::simd::{exp, ln};
+use ububu_core::simd::ln;
 
-use super::special::{STIRLING_FROM, log_gamma, logistic, normal_tail};
+use super::special::{STIRLING_FROM, exp, log_gamma, logistic, normal_tail};
 use super::tiles::{ROWS, Strip};
 
 /// The offset of the rows that pad the last tile. With a response of zero, they add nothing in any family.
@@ -20,11 +20,33 @@ pub(super) enum Outcome {
     Categorical,
 }
 
-/// What a set of rows adds to the log likelihood, and to its derivative in the log of the shape.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Sums {
-    pub value: f64,
-    pub by_shape: f64,
+/// One chain's running totals over a few tiles, lane by lane.
+#[derive(Clone, Copy)]
+pub(super) struct Totals {
+    terms: [f64; LANES],
+    /// Numbers whose logs are terms. Multiplying them saves nearly all the logarithms.
+    factors: [f64; LANES],
+    /// The negative binomial's derivative in the log of its shape, apart from `factors`.
+    by_shape: [f64; LANES],
+}
+
+impl Totals {
+    pub const ZERO: Self = Self { terms: [0.0; LANES], factors: [1.0; LANES], by_shape: [0.0; LANES] };
+    /// The products of this many tiles stay in range while each factor is within 10^±4.
+    pub const MOST_TILES: usize = 8;
+}
+
+/// Folds a strip into lanes with `+=` or `*=`.
+macro_rules! fold {
+    ($lanes:expr, $operator:tt, $strip:expr) => {{
+        let (mut lanes, strip): (_, Strip) = ($lanes, $strip);
+        for entries in strip.as_chunks::<LANES>().0 {
+            for lane in 0..LANES {
+                lanes[lane] $operator entries[lane];
+            }
+        }
+        $lanes = lanes;
+    }};
 }
 
 /// The strip of `entry(row)`. Unlike `array::from_fn`, it is sure to be inlined, and so vectorised.
@@ -38,36 +60,6 @@ macro_rules! strip {
     }};
 }
 
-#[inline(always)]
-fn total(terms: &Strip) -> f64 {
-    let mut lanes = [0.0; LANES];
-    for terms in terms.as_chunks::<LANES>().0 {
-        for lane in 0..LANES {
-            lanes[lane] += terms[lane];
-        }
-    }
-    lanes.iter().sum()
-}
-
-/// Σ ln(factor), with one logarithm for every `ROWS / LOGS` factors, whose product must not overflow.
-#[inline(always)]
-fn total_log<const LOGS: usize>(factors: &Strip) -> f64 {
-    let mut lanes = [1.0; LANES];
-    for factors in factors.as_chunks::<LANES>().0 {
-        for lane in 0..LANES {
-            lanes[lane] *= factors[lane];
-        }
-    }
-    let mut logs = [1.0; LOGS];
-    for lane in 0..LANES {
-        logs[lane % LOGS] *= lanes[lane];
-    }
-    for log in &mut logs {
-        *log = ln(*log);
-    }
-    logs.iter().sum()
-}
-
 /// `max` without its care for NaN, which costs two more instructions.
 #[inline(always)]
 fn larger(a: f64, b: f64) -> f64 {
@@ -75,105 +67,114 @@ fn larger(a: f64, b: f64) -> f64 {
 }
 
 impl Outcome {
+    /// Whether a log shape follows the coefficients.
+    pub fn has_shape(&self) -> bool {
+        matches!(self, Self::NegativeBinomial(_))
+    }
+
     /// Replaces one chain's linear predictors with the log likelihood's derivatives in them.
     ///
-    /// `y` is the count, or the number of the class. The value is left out unless it is `wanted`.
+    /// `responses` is a tile of [`Rows::responses`](super::rows::Rows::responses). The value's part of the totals
+    /// is left out unless it is `wanted`.
     #[inline(always)]
     pub fn residuals(
         &self,
         predictors: &mut [Strip],
-        y: &Strip,
-        trials: &Strip,
+        responses: &[Strip],
         shape: f64,
         wanted: bool,
-    ) -> Sums {
-        let eta = &mut predictors[0];
-        let mut sums = Sums::default();
+        totals: &mut Totals,
+    ) {
+        let (eta, y, trials) = (&mut predictors[0], &responses[1], &responses[2]);
         match self {
-            Self::Logit { bernoulli: true } if !wanted => {
-                for row in 0..ROWS {
-                    eta[row] = y[row] - logistic(eta[row]);
-                }
-            }
             Self::Logit { bernoulli: true } => {
-                let (mut likelier, mut linear) = ([0.0; ROWS], [0.0; ROWS]);
-                for row in 0..ROWS {
-                    let p = logistic(eta[row]);
-                    likelier[row] = larger(p, 1.0 - p);
-                    linear[row] = y[row].mul_add(eta[row], -larger(eta[row], 0.0));
-                    eta[row] = y[row] - p;
+                let p = strip!(|row| logistic(eta[row]));
+                if wanted {
+                    fold!(totals.terms, +=, strip!(|row| y[row].mul_add(eta[row], -larger(eta[row], 0.0))));
+                    fold!(totals.factors, *=, strip!(|row| larger(p[row], 1.0 - p[row])));
                 }
-                sums.value = total(&linear) + total_log::<1>(&likelier);
+                *eta = strip!(|row| y[row] - p[row]);
             }
-            Self::Logit { bernoulli: false } => sums.value = binomial(eta, y, trials, wanted).0,
-            Self::Probit { bernoulli } => sums.value = probit(eta, y, trials, *bernoulli, wanted),
+            Self::Logit { bernoulli: false } => _ = binomial(eta, y, trials, wanted, totals),
+            Self::Probit { bernoulli } => probit(eta, y, trials, *bernoulli, wanted, totals),
             Self::Poisson => {
                 let mean = strip!(|row| exp(eta[row]));
                 if wanted {
-                    sums.value = total(&strip!(|row| y[row].mul_add(eta[row], -mean[row])));
+                    fold!(totals.terms, +=, strip!(|row| y[row].mul_add(eta[row], -mean[row])));
                 }
                 *eta = strip!(|row| y[row] - mean[row]);
             }
             Self::NegativeBinomial(_) => {
                 // In η − ln(shape), which the caller passes, this is a binomial with y + shape trials.
-                let excess = total(&strip!(|row| larger(eta[row], 0.0)));
-                let (value, likelier) = binomial(eta, y, &strip!(|row| y[row] + shape), wanted);
-                sums = Sums { value, by_shape: shape * (total_log::<1>(&likelier) - excess) - total(eta) };
+                let before = *eta;
+                let p = binomial(eta, y, &strip!(|row| y[row] + shape), wanted, totals);
+                fold!(totals.factors, *=, strip!(|row| larger(p[row], 1.0 - p[row])));
+                fold!(totals.by_shape, -=, strip!(|row| shape.mul_add(larger(before[row], 0.0), eta[row])));
             }
-            Self::Categorical => sums.value = categorical(predictors, y, wanted),
+            Self::Categorical => categorical(predictors, y, wanted, totals),
         }
-        sums
+    }
+
+    /// The log likelihood in some totals, and its derivative in the log of the shape.
+    #[inline(always)]
+    pub fn finish(&self, totals: &Totals, shape: f64) -> (f64, f64) {
+        let mut logs = totals.factors;
+        for log in &mut logs {
+            *log = ln(*log);
+        }
+        let (terms, logs) = (totals.terms.iter().sum(), logs.iter().sum::<f64>());
+        if self.has_shape() {
+            (terms, shape * logs + totals.by_shape.iter().sum::<f64>())
+        } else {
+            (terms + logs, 0.0)
+        }
     }
 }
 
-/// Returns the value, and the probability of each row's likelier outcome.
+/// Returns each row's probability of a success.
 #[inline(always)]
-fn binomial(eta: &mut Strip, y: &Strip, trials: &Strip, wanted: bool) -> (f64, Strip) {
+fn binomial(eta: &mut Strip, y: &Strip, trials: &Strip, wanted: bool, totals: &mut Totals) -> Strip {
     let p = strip!(|row| logistic(eta[row]));
-    let likelier = strip!(|row| larger(p[row], 1.0 - p[row]));
-    let mut value = 0.0;
     if wanted {
+        let logs = strip!(|row| ln(larger(p[row], 1.0 - p[row])));
         let unlikely = strip!(|row| if eta[row] > 0.0 { trials[row] - y[row] } else { y[row] });
-        value = total(&strip!(|row| trials[row] * ln(likelier[row]) - unlikely[row] * eta[row].abs()));
+        fold!(totals.terms, +=, strip!(|row| trials[row] * logs[row] - unlikely[row] * eta[row].abs()));
     }
     *eta = strip!(|row| trials[row].mul_add(-p[row], y[row]));
-    (value, likelier)
+    p
 }
 
 #[inline(always)]
-fn probit(eta: &mut Strip, y: &Strip, trials: &Strip, bernoulli: bool, wanted: bool) -> f64 {
+fn probit(eta: &mut Strip, y: &Strip, trials: &Strip, bernoulli: bool, wanted: bool, totals: &mut Totals) {
     // The unlikelier outcome has probability bell · factor, which is kept in two parts lest it underflow.
     let bell = strip!(|row| normal_tail(eta[row].abs()).0);
     let factor = strip!(|row| normal_tail(eta[row].abs()).1);
     let likelier = strip!(|row| bell[row].mul_add(-factor[row], 1.0));
     let unlikely = strip!(|row| if eta[row] > 0.0 { trials[row] - y[row] } else { y[row] });
-    let mut value = 0.0;
     if wanted {
-        value = -0.5 * total(&strip!(|row| unlikely[row] * eta[row] * eta[row]));
-        value += if bernoulli {
-            total_log::<4>(&strip!(|row| if unlikely[row] > 0.0 { factor[row] } else { likelier[row] }))
+        fold!(totals.terms, -=, strip!(|row| 0.5 * unlikely[row] * eta[row] * eta[row]));
+        if bernoulli {
+            fold!(totals.factors, *=, strip!(|row| if unlikely[row] > 0.0 { factor[row] } else { likelier[row] }));
         } else {
-            total(&strip!(
-                |row| unlikely[row] * ln(factor[row]) + (trials[row] - unlikely[row]) * ln(likelier[row])
-            ))
-        };
+            fold!(totals.terms, +=, strip!(|row| unlikely[row] * ln(factor[row])));
+            fold!(totals.terms, +=, strip!(|row| (trials[row] - unlikely[row]) * ln(likelier[row])));
+        }
     }
     for row in 0..ROWS {
         let pull = (trials[row] - unlikely[row]) * bell[row] * factor[row] - unlikely[row] * likelier[row];
         let outwards = BELL_HEIGHT * pull / (factor[row] * likelier[row]);
         eta[row] = if eta[row] > 0.0 { outwards } else { -outwards };
     }
-    value
 }
 
 /// Class 0 has the predictor 0, and class k has `predictors[k − 1]`.
 #[inline(always)]
-fn categorical(predictors: &mut [Strip], y: &Strip, wanted: bool) -> f64 {
-    let (mut top, mut chosen) = ([0.0; ROWS], [0.0; ROWS]);
+fn categorical(predictors: &mut [Strip], y: &Strip, wanted: bool, totals: &mut Totals) {
+    let mut top = [0.0; ROWS];
     for (eta, class) in predictors.iter().zip(1..) {
-        for row in 0..ROWS {
-            top[row] = larger(eta[row], top[row]);
-            chosen[row] += if y[row] == f64::from(class) { eta[row] } else { 0.0 };
+        top = strip!(|row| larger(eta[row], top[row]));
+        if wanted {
+            fold!(totals.terms, +=, strip!(|row| if y[row] == f64::from(class) { eta[row] } else { 0.0 }));
         }
     }
     let mut sum = strip!(|row| exp(-top[row]));
@@ -185,12 +186,14 @@ fn categorical(predictors: &mut [Strip], y: &Strip, wanted: bool) -> f64 {
     }
     let inverse = strip!(|row| 1.0 / sum[row]);
     for (weight, class) in predictors.iter_mut().zip(1..) {
-        for row in 0..ROWS {
-            weight[row] =
-                weight[row].mul_add(-inverse[row], if y[row] == f64::from(class) { 1.0 } else { 0.0 });
-        }
+        *weight = strip!(
+            |row| weight[row].mul_add(-inverse[row], if y[row] == f64::from(class) { 1.0 } else { 0.0 })
+        );
     }
-    if wanted { total(&strip!(|row| chosen[row] - top[row])) - total_log::<1>(&sum) } else { 0.0 }
+    if wanted {
+        fold!(totals.terms, -=, top);
+        fold!(totals.factors, *=, inverse);
+    }
 }
 
 /// The counts of a negative binomial, arranged for the sum of ln Γ(y + shape) − ln Γ(shape).
@@ -214,8 +217,9 @@ impl Counts {
         Self { above, large: terms.as_chunks().0.iter().map(lanes).collect() }
     }
 
+    /// The sum, and its derivative in the log of the shape.
     #[inline(always)]
-    pub fn sums(&self, shape: f64) -> Sums {
+    pub fn sums(&self, shape: f64) -> (f64, f64) {
         let (mut values, mut slopes) = ([0.0; STIRLING_FROM], [0.0; STIRLING_FROM]);
         for k in 0..STIRLING_FROM {
             values[k] = self.above[k] * ln(shape + k as f64);
@@ -228,6 +232,6 @@ impl Counts {
                 slopes[lane] += frequencies[lane] * slope;
             }
         }
-        Sums { value: values.iter().sum(), by_shape: shape * slopes.iter().sum::<f64>() }
+        (values.iter().sum(), shape * slopes.iter().sum::<f64>())
     }
 }

@@ -2,11 +2,12 @@
 
 use std::f64::consts::{LN_2, LOG2_E};
 
-use ububu_core::simd::{exp, ln};
+use ububu_core::simd::ln;
 
-/// 1/(1 + e⁻ˣ), with a relative error of about (10 + |x|)·10⁻¹⁶.
+/// eˣ as the two parts of a Padé approximant, with a relative error of about (10 + |x|)·10⁻¹⁶ up to |x| = 690,
+/// where it levels off. That is half the multiplications of a polynomial, and the divider is otherwise idle.
 #[inline(always)]
-pub(super) fn logistic(x: f64) -> f64 {
+fn exp_ratio(x: f64) -> (f64, f64) {
     /// Adding this rounds to an integer, and leaves that integer plus the exponent's bias in the low bits.
     const ROUNDER: f64 = 6_755_399_441_055_744.0 + 1023.0;
     // Unlike `clamp`, each of these is one instruction.
@@ -14,12 +15,24 @@ pub(super) fn logistic(x: f64) -> f64 {
     let x = if x < -690.0 { -690.0 } else { x };
     let shifted = x.mul_add(LOG2_E, ROUNDER);
     let rest = (shifted - ROUNDER).mul_add(-LN_2, x);
-    // A Padé approximant writes eˣ as a ratio, whose division is the one that the logistic needs anyway.
     let square = rest * rest;
     let even = square.mul_add(30.0, 3360.0).mul_add(square, 30240.0);
     let odd = (square + 420.0).mul_add(square, 15120.0);
-    let above = rest.mul_add(odd, even) * f64::from_bits(shifted.to_bits() << 52);
-    above / (above + rest.mul_add(-odd, even))
+    (rest.mul_add(odd, even) * f64::from_bits(shifted.to_bits() << 52), rest.mul_add(-odd, even))
+}
+
+/// eˣ, as [`exp_ratio`] gives it.
+#[inline(always)]
+pub(super) fn exp(x: f64) -> f64 {
+    let (above, below) = exp_ratio(x);
+    above / below
+}
+
+/// 1/(1 + e⁻ˣ).
+#[inline(always)]
+pub(super) fn logistic(x: f64) -> f64 {
+    let (above, below) = exp_ratio(x);
+    above / (above + below)
 }
 
 /// For a ≥ 0, exp(−a²/2) and the factor that turns it into the normal tail Φ(−a), to 3·10⁻¹⁴.
@@ -62,9 +75,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_logistic_is_accurate_in_both_tails() {
+    fn the_exponential_and_the_logistic_are_accurate_in_both_tails() {
         for x in (-68_000..68_000).map(|step| f64::from(step) * 0.01013) {
-            let error = (logistic(x) * (1.0 + (-x).exp()) - 1.0).abs();
+            let error = (logistic(x) * (1.0 + (-x).exp()) - 1.0).abs().max((exp(x) / x.exp() - 1.0).abs());
             assert!(error < (15.0 + x.abs()) * 1e-16, "{error} at {x}");
         }
         assert_eq!(logistic(f64::INFINITY), 1.0);

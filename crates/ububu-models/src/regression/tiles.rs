@@ -12,6 +12,8 @@ use crate::message::input;
 pub(super) const ROWS: usize = 64;
 /// One column of a tile.
 pub(super) type Strip = [f64; ROWS];
+/// The most vectors that share each load of a tile.
+pub(super) const TOGETHER: usize = 4;
 /// The entries in a cache line.
 const LINE: usize = 8;
 /// The most entries in a matrix: 16 GB.
@@ -69,18 +71,21 @@ impl Tiles {
     }
 }
 
-/// Adds `tile · coefficients[c]` to each `predictors[c]`. The coefficient vectors lie end to end.
+/// Adds `tile · coefficients[c · stride..]` to each of up to [`TOGETHER`] `predictors[c]`.
 #[inline(always)]
-pub(super) fn forward<S: Simd>(simd: S, tile: &[Strip], coefficients: &[f64], predictors: &mut [Strip]) {
-    for (group, predictors) in predictors.chunks_mut(4).enumerate() {
-        let coefficients = &coefficients[4 * group * tile.len()..];
-        // Each shape keeps eight or more sums in registers, which hides the latency of a multiply-add.
-        match predictors.len() {
-            1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, predictors),
-            2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, predictors),
-            3 => forward_kernel::<S, 3, 4>(simd, tile, coefficients, predictors),
-            _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, predictors),
-        }
+pub(super) fn forward<S: Simd>(
+    simd: S,
+    tile: &[Strip],
+    coefficients: &[f64],
+    stride: usize,
+    predictors: &mut [Strip],
+) {
+    // Each shape keeps about eight sums in registers, which hides the latency of a multiply-add.
+    match predictors.len() {
+        1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, stride, predictors),
+        2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, stride, predictors),
+        3 => forward_kernel::<S, 3, 2>(simd, tile, coefficients, stride, predictors),
+        _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, stride, predictors),
     }
 }
 
@@ -89,11 +94,12 @@ fn forward_kernel<S: Simd, const CHAINS: usize, const VECTORS: usize>(
     simd: S,
     tile: &[Strip],
     coefficients: &[f64],
+    stride: usize,
     predictors: &mut [Strip],
 ) {
     let mut rows = [coefficients; CHAINS];
     for chain in 0..CHAINS {
-        rows[chain] = &coefficients[chain * tile.len()..][..tile.len()];
+        rows[chain] = &coefficients[chain * stride..][..tile.len()];
     }
     for first in (0..ROWS / S::F64_LANES).step_by(VECTORS) {
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; CHAINS];
@@ -116,47 +122,45 @@ fn forward_kernel<S: Simd, const CHAINS: usize, const VECTORS: usize>(
     }
 }
 
-/// Adds `tileᵀ · residuals[c]` to the `c`th run of `sums`. The lanes of a sum are added up only at the end.
+/// Adds `tileᵀ · residuals[c]` to `sums[c · stride..]`. The caller adds up each sum's lanes, once.
 #[inline(always)]
-pub(super) fn backward<S: Simd>(simd: S, tile: &[Strip], residuals: &[Strip], sums: &mut [S::f64s]) {
-    for (group, residuals) in residuals.chunks(4).enumerate() {
-        let sums = &mut sums[4 * group * tile.len()..];
-        match residuals.len() {
-            1 => backward_columns::<S, 1, 8, 3>(simd, tile, residuals, sums),
-            2 => backward_columns::<S, 2, 5, 2>(simd, tile, residuals, sums),
-            3 => backward_columns::<S, 3, 4, 2>(simd, tile, residuals, sums),
-            _ => backward_columns::<S, 4, 3, 2>(simd, tile, residuals, sums),
-        }
-    }
-}
-
-/// Takes the columns `MANY` at a time, then `FEW` at a time, then singly.
-#[inline(always)]
-fn backward_columns<S: Simd, const CHAINS: usize, const MANY: usize, const FEW: usize>(
+pub(super) fn backward<S: Simd>(
     simd: S,
     tile: &[Strip],
     residuals: &[Strip],
     sums: &mut [S::f64s],
+    stride: usize,
 ) {
-    let done = backward_kernel::<S, CHAINS, MANY>(simd, tile, 0, residuals, sums);
-    let done = backward_kernel::<S, CHAINS, FEW>(simd, tile, done, residuals, sums);
-    backward_kernel::<S, CHAINS, 1>(simd, tile, done, residuals, sums);
+    /// Takes as many columns at a time as each number says, for as long as that many are left.
+    macro_rules! kernels {
+        ($chains:literal: $($columns:literal),*) => {{
+            let mut first = 0;
+            $(backward_kernel::<S, $chains, $columns>(simd, tile, &mut first, residuals, sums, stride);)*
+        }};
+    }
+    match residuals.len() {
+        1 => kernels!(1: 8, 5, 3, 2, 1),
+        2 => kernels!(2: 4, 2, 1),
+        3 => kernels!(3: 3, 1),
+        _ => kernels!(4: 2, 1),
+    }
 }
 
-/// Works from column `first` for as long as `COLUMNS` are left, and returns where it stopped.
+/// Works from column `first` for as long as `COLUMNS` are left, and moves `first` on.
 #[inline(always)]
 fn backward_kernel<S: Simd, const CHAINS: usize, const COLUMNS: usize>(
     simd: S,
     tile: &[Strip],
-    mut first: usize,
+    first: &mut usize,
     residuals: &[Strip],
     sums: &mut [S::f64s],
-) -> usize {
+    stride: usize,
+) {
     let residuals = &residuals[..CHAINS];
-    while let Some(columns) = tile[first..].first_chunk::<COLUMNS>() {
+    while let Some(columns) = tile[*first..].first_chunk::<COLUMNS>() {
         let mut parts = [[simd.splat_f64s(0.0); COLUMNS]; CHAINS];
         for chain in 0..CHAINS {
-            parts[chain].copy_from_slice(&sums[chain * tile.len() + first..][..COLUMNS]);
+            parts[chain].copy_from_slice(&sums[chain * stride + *first..][..COLUMNS]);
         }
         for vector in 0..ROWS / S::F64_LANES {
             for chain in 0..CHAINS {
@@ -168,9 +172,8 @@ fn backward_kernel<S: Simd, const CHAINS: usize, const COLUMNS: usize>(
             }
         }
         for chain in 0..CHAINS {
-            sums[chain * tile.len() + first..][..COLUMNS].copy_from_slice(&parts[chain]);
+            sums[chain * stride + *first..][..COLUMNS].copy_from_slice(&parts[chain]);
         }
-        first += COLUMNS;
+        *first += COLUMNS;
     }
-    first
 }

@@ -7,7 +7,7 @@ use ububu_models::{Family, Regression, Specification};
 
 use crate::simulate::{FAMILIES, table, uniform};
 
-const RIGHT_SIDES: [&str; 7] = [
+const RIGHT_SIDES: [&str; 9] = [
     "1",
     "x * h + z + offset(z^2)",
     "0 + x + z",
@@ -15,12 +15,14 @@ const RIGHT_SIDES: [&str; 7] = [
     "x + offset(z) + (1 + z | g)",
     "0 + (1 + z + x | g)",
     "z + (1 | g) + (1 + z | h)",
+    "x + g * h + z",
+    "g + x + I(z > 0) * factor(misses) + (z | h)",
 ];
 
 fn model(family: usize, right: usize, rows: usize, seed: u64) -> Regression {
     let (family, link, response) = FAMILIES[family];
     let right = if family == Family::Categorical {
-        ["1", "x * h + z", "0 + x"][right % 3]
+        ["1", "x * h + z", "x + g"][right % 3]
     } else {
         RIGHT_SIDES[right]
     };
@@ -62,7 +64,7 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn gradients_match_differences(family in 0..8usize, right in 0..7usize, rows in 30..150usize, seed in 0..1000u64) {
+    fn gradients_match_differences(family in 0..8usize, right in 0..9usize, rows in 100..700usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, rows, seed), uniform(seed + 1));
         check_gradient(&model, &model.initial_point().iter().map(|x| x + 2.0 * draw() - 1.0).collect::<Vec<_>>());
     }
@@ -78,8 +80,8 @@ proptest! {
     }
 
     #[test]
-    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..7usize, width in 1..12usize, seed in 0..1000u64) {
-        let (model, mut draw) = (model(family, right, 100, seed), uniform(seed + 1));
+    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..9usize, width in 1..12usize, seed in 0..1000u64) {
+        let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
         let points = Array2::from_shape_simple_fn((width, model.dim()), || draw() - 0.5);
         let (mut with, mut without, mut values) = (points.clone(), points.clone(), vec![0.0; width]);
         let mut scratch = vec![f64::NAN; 100_000];

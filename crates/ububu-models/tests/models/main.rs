@@ -1,7 +1,10 @@
 //! Tests of tables, formulas and regressions.
 
+mod densities;
+mod formulas;
 mod gradients;
 mod simulate;
+mod tables;
 
 use proptest::test_runner::{Config, RngSeed};
 
