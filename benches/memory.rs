@@ -1,16 +1,11 @@
 //! Peak memory after a run of 10³ replicas, and after one of 10⁶.
 
 use ububu::{Estimator, Method};
+use ububu_benches::timing::peak_memory;
 use ububu_models::examples::LogGamma;
 
-/// The process's peak resident size so far, as Linux reports it.
-fn peak() -> Option<String> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?.trim().to_owned())
-}
-
 fn main() -> ububu::Result<()> {
-    if peak().is_none() {
+    if peak_memory().is_none() {
         eprintln!("skipped: peak memory is read from /proc/self/status, which this system lacks");
         return Ok(());
     }
@@ -20,9 +15,9 @@ fn main() -> ububu::Result<()> {
         for method in [Method::Ububu, Method::CoupledHmc] {
             let result = Estimator::new(&target).method(method).replicas(replicas).seed(1).run()?;
             println!(
-                "| {replicas} | {method} | {} | {} |",
+                "| {replicas} | {method} | {} | {:.1} MB |",
                 result.gradient_evaluations,
-                peak().unwrap_or_default()
+                peak_memory().unwrap_or_default() / 1e6
             );
         }
     }

@@ -1,4 +1,4 @@
-//! Wall times.
+//! Wall times and memory.
 
 use std::time::Instant;
 
@@ -10,4 +10,11 @@ pub fn fastest(repeats: usize, mut work: impl FnMut()) -> f64 {
         start.elapsed().as_secs_f64()
     };
     (0..repeats).map(time).fold(f64::INFINITY, f64::min)
+}
+
+/// The process's peak resident size so far in bytes, where Linux reports it.
+pub fn peak_memory() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
+    Some(1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().ok()?)
 }

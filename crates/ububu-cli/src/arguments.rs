@@ -122,6 +122,8 @@ pub enum Target {
         #[arg(long, default_value_t = GinzburgLandau::DEFAULT_SIDE, allow_negative_numbers = true)]
         side: usize,
     },
+    /// A logistic regression with 5 coefficients on 100 generated rows
+    Logistic,
 }
 
 impl From<Target> for Example {
@@ -131,6 +133,7 @@ impl From<Target> for Example {
             Target::LogGamma { dim, shape } => Self::LogGamma { dim, shape },
             Target::DoubleWell { dim } => Self::DoubleWell { dim },
             Target::GinzburgLandau { side } => Self::GinzburgLandau { side },
+            Target::Logistic => Self::Logistic,
         }
     }
 }

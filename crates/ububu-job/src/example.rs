@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use ububu::{Result, Target};
-use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma};
+use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic};
 
 /// One of the targets in [`ububu_models::examples`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,8 @@ pub enum Example {
         /// The number of sites along an edge.
         side: usize,
     },
+    /// A small logistic regression on generated data.
+    Logistic,
 }
 
 impl Example {
@@ -40,6 +42,7 @@ impl Example {
             Self::LogGamma { dim, shape } => Box::new(LogGamma::new(dim, shape)?),
             Self::DoubleWell { dim } => Box::new(DoubleWell::new(dim)?),
             Self::GinzburgLandau { side } => Box::new(GinzburgLandau::new(side)?),
+            Self::Logistic => Box::new(Logistic::default()),
         })
     }
 }

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use ububu_core::simd::{add_scaled, dot, ln};
+use ububu_core::simd::{add_scaled, dot, ln, vectorized};
 
 use super::covariance::{Covariance, parameter_count};
 use super::lanes::{LANES, Lanes, Root, ZERO};
@@ -58,10 +58,11 @@ struct Batch<const N: usize> {
 /// Calls a method with the least capacity that holds the term's effects, so that small loops unroll.
 macro_rules! sized {
     ($term:ident.$method:ident($($argument:expr),*)) => {
+        // Each is a function of its own, which compiles much sooner than one that holds them all.
         match $term.size() {
-            1 => $term.$method::<1>(1, $($argument),*),
-            2 => $term.$method::<2>(2, $($argument),*),
-            size => $term.$method::<MOST_EFFECTS>(size, $($argument),*),
+            1 => vectorized(#[inline(always)] || $term.$method::<1>(1, $($argument),*)),
+            2 => vectorized(#[inline(always)] || $term.$method::<2>(2, $($argument),*)),
+            size => vectorized(#[inline(always)] || $term.$method::<MOST_EFFECTS>(size, $($argument),*)),
         }
     };
 }

@@ -18,7 +18,9 @@ impl Lanes {
             return Self(*whole);
         }
         let mut lanes = ZERO;
-        lanes.0[..values.len()].copy_from_slice(values);
+        for lane in 0..LANES {
+            lanes.0[lane] = values.get(lane).copied().unwrap_or(0.0);
+        }
         lanes
     }
 
@@ -27,7 +29,7 @@ impl Lanes {
     pub fn store(self, values: &mut [f64]) {
         match values.first_chunk_mut() {
             Some(whole) => *whole = self.0,
-            None => values.copy_from_slice(&{ self.0 }[..values.len()]),
+            None => values.iter_mut().zip(self.0).for_each(|(value, lane)| *value = lane),
         }
     }
 

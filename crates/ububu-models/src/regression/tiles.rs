@@ -71,6 +71,14 @@ impl Tiles {
     }
 }
 
+/// Runs a kernel as a function of its own, which is then compiled once for all its callers.
+///
+/// The `FnOnce` bound matters. Any other closure is called through a shim that lacks the vector instructions.
+#[inline(always)]
+fn apart<S: Simd>(simd: S, kernel: impl FnOnce()) {
+    simd.vectorize(kernel);
+}
+
 /// Adds `tile · coefficients[c · stride..]` to each of up to [`TOGETHER`] `predictors[c]`.
 #[inline(always)]
 pub(super) fn forward<S: Simd>(
@@ -81,12 +89,16 @@ pub(super) fn forward<S: Simd>(
     predictors: &mut [Strip],
 ) {
     // Each shape keeps about eight sums in registers, which hides the latency of a multiply-add.
-    match predictors.len() {
-        1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, stride, predictors),
-        2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, stride, predictors),
-        3 => forward_kernel::<S, 3, 2>(simd, tile, coefficients, stride, predictors),
-        _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, stride, predictors),
-    }
+    apart(
+        simd,
+        #[inline(always)]
+        || match predictors.len() {
+            1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, stride, predictors),
+            2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, stride, predictors),
+            3 => forward_kernel::<S, 3, 2>(simd, tile, coefficients, stride, predictors),
+            _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, stride, predictors),
+        },
+    );
 }
 
 #[inline(always)]
@@ -101,23 +113,32 @@ fn forward_kernel<S: Simd, const CHAINS: usize, const VECTORS: usize>(
     for chain in 0..CHAINS {
         rows[chain] = &coefficients[chain * stride..][..tile.len()];
     }
-    for first in (0..ROWS / S::F64_LANES).step_by(VECTORS) {
+    let height = ROWS / S::F64_LANES;
+    let entries = S::as_simd_f64s(tile.as_flattened()).0;
+    let predictors = S::as_mut_simd_f64s(predictors[..CHAINS].as_flattened_mut()).0;
+    for part in 0..height / VECTORS {
         let mut sums = [[simd.splat_f64s(0.0); VECTORS]; CHAINS];
         for chain in 0..CHAINS {
-            sums[chain].copy_from_slice(&S::as_simd_f64s(&predictors[chain]).0[first..][..VECTORS]);
+            for vector in 0..VECTORS {
+                sums[chain][vector] = predictors[chain * height + part * VECTORS + vector];
+            }
         }
-        for column in 0..tile.len() {
-            let entries = &S::as_simd_f64s(&tile[column]).0[first..][..VECTORS];
+        for (column, entries) in (0..tile.len()).zip(entries.chunks_exact(height)) {
             for chain in 0..CHAINS {
                 let coefficient = simd.splat_f64s(rows[chain][column]);
                 for vector in 0..VECTORS {
-                    sums[chain][vector] =
-                        simd.mul_add_e_f64s(entries[vector], coefficient, sums[chain][vector]);
+                    sums[chain][vector] = simd.mul_add_e_f64s(
+                        entries[part * VECTORS + vector],
+                        coefficient,
+                        sums[chain][vector],
+                    );
                 }
             }
         }
         for chain in 0..CHAINS {
-            S::as_mut_simd_f64s(&mut predictors[chain]).0[first..][..VECTORS].copy_from_slice(&sums[chain]);
+            for vector in 0..VECTORS {
+                predictors[chain * height + part * VECTORS + vector] = sums[chain][vector];
+            }
         }
     }
 }
@@ -131,49 +152,54 @@ pub(super) fn backward<S: Simd>(
     sums: &mut [S::f64s],
     stride: usize,
 ) {
+    let (entries, residuals) =
+        (S::as_simd_f64s(tile.as_flattened()).0, S::as_simd_f64s(residuals.as_flattened()).0);
     /// Takes as many columns at a time as each number says, for as long as that many are left.
     macro_rules! kernels {
         ($chains:literal: $($columns:literal),*) => {{
             let mut first = 0;
-            $(backward_kernel::<S, $chains, $columns>(simd, tile, &mut first, residuals, sums, stride);)*
+            $(while first + $columns <= tile.len() {
+                backward_kernel::<S, $chains, $columns>(simd, &entries[first * ROWS / S::F64_LANES..], residuals, &mut sums[first..], stride);
+                first += $columns;
+            })*
         }};
     }
-    match residuals.len() {
-        1 => kernels!(1: 8, 5, 3, 2, 1),
-        2 => kernels!(2: 4, 2, 1),
-        3 => kernels!(3: 3, 1),
-        _ => kernels!(4: 2, 1),
-    }
+    apart(
+        simd,
+        #[inline(always)]
+        || match residuals.len() * S::F64_LANES / ROWS {
+            1 => kernels!(1: 8, 5, 3, 2, 1),
+            2 => kernels!(2: 4, 2, 1),
+            3 => kernels!(3: 3, 1),
+            _ => kernels!(4: 3, 2, 1),
+        },
+    );
 }
 
-/// Works from column `first` for as long as `COLUMNS` are left, and moves `first` on.
 #[inline(always)]
 fn backward_kernel<S: Simd, const CHAINS: usize, const COLUMNS: usize>(
     simd: S,
-    tile: &[Strip],
-    first: &mut usize,
-    residuals: &[Strip],
+    entries: &[S::f64s],
+    residuals: &[S::f64s],
     sums: &mut [S::f64s],
     stride: usize,
 ) {
-    let residuals = &residuals[..CHAINS];
-    while let Some(columns) = tile[*first..].first_chunk::<COLUMNS>() {
-        let mut parts = [[simd.splat_f64s(0.0); COLUMNS]; CHAINS];
+    let height = ROWS / S::F64_LANES;
+    let (entries, residuals) = (&entries[..COLUMNS * height], &residuals[..CHAINS * height]);
+    let mut parts = [[simd.splat_f64s(0.0); COLUMNS]; CHAINS];
+    for vector in 0..height {
         for chain in 0..CHAINS {
-            parts[chain].copy_from_slice(&sums[chain * stride + *first..][..COLUMNS]);
-        }
-        for vector in 0..ROWS / S::F64_LANES {
-            for chain in 0..CHAINS {
-                let residual = S::as_simd_f64s(&residuals[chain]).0[vector];
-                for column in 0..COLUMNS {
-                    let entry = S::as_simd_f64s(&columns[column]).0[vector];
-                    parts[chain][column] = simd.mul_add_e_f64s(entry, residual, parts[chain][column]);
-                }
+            for column in 0..COLUMNS {
+                let (entry, residual) =
+                    (entries[column * height + vector], residuals[chain * height + vector]);
+                parts[chain][column] = simd.mul_add_e_f64s(entry, residual, parts[chain][column]);
             }
         }
-        for chain in 0..CHAINS {
-            sums[chain * stride + *first..][..COLUMNS].copy_from_slice(&parts[chain]);
+    }
+    for chain in 0..CHAINS {
+        let sums = &mut sums[chain * stride..][..COLUMNS];
+        for column in 0..COLUMNS {
+            sums[column] = simd.add_f64s(sums[column], parts[chain][column]);
         }
-        *first += COLUMNS;
     }
 }

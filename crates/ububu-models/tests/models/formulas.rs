@@ -112,8 +112,7 @@ fn predictions_use_the_training_scales_and_levels() {
     let x: Vec<f64> = (0..model.dim()).map(|index| (index as f64).cos()).collect();
     let new_rows = |text: &str| Table::read(text.as_bytes(), None).unwrap();
     let predicted = values(&model.predictions(&new_rows("b,a,z,x\nv,top,0.75,2.5\n")).unwrap(), &x)[0];
-    let statement =
-        "by_hand = Intercept + scale(x) * (2.5 - 19.75 / 8) / sqrt((73.8125 - 19.75^2 / 8) / 7) + a[top] + 0.75 + b[v] + 0.75 * z:b[v]";
+    let statement = "by_hand = Intercept + scale(x) * (2.5 - 19.75 / 8) / sqrt((73.8125 - 19.75^2 / 8) / 7) + a[top] + 0.75 + b[v] + 0.75 * z:b[v]";
     assert!((predicted - values(&Derived::new(&model, None, &[statement]).unwrap(), &x)[0]).abs() < 1e-4);
     assert_eq!(predicted, values(&model.predictions(&small()).unwrap(), &x)[7]);
     for (text, cause) in [

@@ -1,0 +1,58 @@
+//! Default runs against long runs of other samplers.
+
+use serde_json::Value;
+
+use crate::support::{figures, is_present, result, root, ububu, worst_gap};
+
+fn cases() -> Vec<Value> {
+    serde_json::from_str(include_str!("../../../../tests/reference/regressions.json")).unwrap()
+}
+
+fn arguments(case: &Value) -> Vec<&str> {
+    case["arguments"].as_array().unwrap().iter().map(|argument| argument.as_str().unwrap()).collect()
+}
+
+#[test]
+fn regressions_agree_with_numpyro() {
+    for case in cases().iter().filter(|case| is_present(arguments(case)[0])) {
+        let arguments = arguments(case);
+        let result = result(ububu(&["fit"]).args(&arguments));
+        let gap = worst_gap(&result, case);
+        assert!(gap.0 < 4.5, "{arguments:?}: {gap:?}");
+        for name in
+            case["quantities"].as_array().unwrap().iter().map(|quantity| quantity["name"].as_str().unwrap())
+        {
+            let (ours, theirs) = (figures(&result, name), figures(case, name));
+            // A tail quantile of the reference has about three times the error of its mean.
+            let tolerance = 0.1 * theirs("sd") + 3.0 * 3.0 * theirs("se");
+            for key in ["q_low", "median", "q_high"] {
+                assert!((ours(key) - theirs(key)).abs() < tolerance, "{arguments:?}: {key} of {name}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_slightly_wrong_prior_would_not_agree() {
+    let cases = cases();
+    let case = cases.iter().find(|case| arguments(case)[2].starts_with("default ~")).unwrap();
+    let wrong =
+        result(ububu(&["fit"]).args(arguments(case)).args(["--prior", "sd(branch) ~ exponential(2)"]));
+    assert!(worst_gap(&wrong, case).0 > 4.5);
+}
+
+#[test]
+fn german_credit_agrees_with_its_reference() {
+    let data = "../shared/data/german_credit.csv";
+    if !is_present(data) {
+        return;
+    }
+    let text = std::fs::read(root().join(data).with_extension("reference.json")).unwrap();
+    let reference: Value = serde_json::from_slice(&text).unwrap();
+    let (formula, sd) = (reference["formula"].as_str().unwrap(), reference["prior_sd"].to_string());
+    let result =
+        result(&mut ububu(&["fit", data, "--formula", formula, "--family", "bernoulli", "--prior-sd", &sd]));
+    assert_eq!(result["quantities"].as_array().unwrap().len(), 49);
+    let gap = worst_gap(&result, &reference);
+    assert!(gap.0 < 4.5, "{gap:?}");
+}
