@@ -37,6 +37,10 @@ pub enum Command {
         #[command(flatten)]
         estimating: Estimating,
     },
+    /// Find the step size and the number of steps that the published bounds require
+    #[command(allow_negative_numbers = true)]
+    #[command(after_help = "Example:\n  ububu plan --dim 100 --m 1 --lipschitz 4 --epsilon 0.1")]
+    Plan(crate::plan::Arguments),
 }
 
 /// A parser of one of these names, which `--help` lists.

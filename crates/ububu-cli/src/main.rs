@@ -2,6 +2,7 @@
 
 mod arguments;
 mod output;
+mod plan;
 mod progress;
 
 use std::io::Write;
@@ -50,6 +51,9 @@ fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Fit { regression, estimating } => estimate(Model::Fit(regression.into()), estimating),
         Command::Example { target, estimating } => estimate(Model::Example(target.into()), estimating),
+        Command::Plan(plan) => {
+            plan.report().map_err(Failure::from).and_then(|text| Destination::StandardOutput.write(&text))
+        }
     };
     outcome.map_or_else(
         |failure| {

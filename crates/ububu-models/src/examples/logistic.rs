@@ -1,7 +1,7 @@
 use ndarray::{Array1, Array2, ArrayRef2, Axis};
 use ububu_core::linalg::{cholesky, product, solve_lower};
 use ububu_core::simd::dot;
-use ububu_core::{ModelError, Quantities, Stream, Target, row};
+use ububu_core::{DataSum, ModelError, Quantities, Stream, Target, row};
 
 use super::coordinate_names;
 use crate::{Column, Family, Regression, Specification, Table};
@@ -72,6 +72,10 @@ impl Target for Logistic {
 
     fn hessian(&self, x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {
         self.regression.hessian(x)
+    }
+
+    fn data_sum(&self) -> Option<&dyn DataSum> {
+        self.regression.data_sum()
     }
 
     fn quantities(&self) -> Option<&dyn Quantities> {

@@ -198,6 +198,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         scalings,
         fixed,
         varying,
+        records: Default::default(),
     })
 }
 

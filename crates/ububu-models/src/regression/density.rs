@@ -156,7 +156,7 @@ impl Density {
 
     /// Adds the prior, and turns a gradient in the parameters into one in the coordinates.
     #[inline(always)]
-    fn pull_back(
+    pub fn pull_back(
         &self,
         [x, parameters]: [&[f64]; 2],
         [tape, gradient, spare]: [&mut [f64]; 3],

@@ -4,6 +4,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod adapt;
+mod batch;
 mod build;
 mod covariance;
 mod density;
@@ -23,6 +24,7 @@ mod tiles;
 mod warp;
 
 use std::cell::RefCell;
+use std::sync::OnceLock;
 
 use covariance::Covariance;
 use density::{Density, Likelihood};
@@ -32,7 +34,7 @@ pub use predict::Predictions;
 pub use prior::{Distribution, Prior};
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::dot;
-use ububu_core::{ModelError, Quantities, Result, Target, flat, flat_mut};
+use ububu_core::{DataSum, ModelError, Quantities, Result, Target, flat, flat_mut};
 
 use crate::design::Design;
 use crate::design::formula::{Formula, Term};
@@ -106,6 +108,8 @@ pub struct Regression {
     scalings: Scalings,
     fixed: Design,
     varying: Vec<Varying>,
+    /// The data row by row, made when a minibatch first needs it.
+    records: OnceLock<Vec<f64>>,
 }
 
 /// The way back from standardised parameters to reported ones.
@@ -249,6 +253,10 @@ impl Target for Regression {
             hessian.slice_mut(s![.., count..]).assign(&by_shape.t());
         }
         Ok(Some(hessian))
+    }
+
+    fn data_sum(&self) -> Option<&dyn DataSum> {
+        self.density.groups.is_empty().then_some(self)
     }
 
     fn initial_point(&self) -> Vec<f64> {

@@ -1,5 +1,6 @@
 //! Tests of tables, formulas and regressions.
 
+mod batches;
 mod densities;
 mod formulas;
 mod gradients;
