@@ -2,4 +2,5 @@
 
 pub mod compare;
 pub mod problems;
+pub mod reproduce;
 pub mod timing;

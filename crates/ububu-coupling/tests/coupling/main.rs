@@ -2,6 +2,7 @@
 
 mod couplings;
 mod estimator;
+mod euler;
 mod metropolis;
 
 /// How many standard errors the mean of `values` lies from `truth`.

@@ -62,8 +62,8 @@ impl Langevin {
         }
     }
 
-    /// The steps in one replica.
-    pub(crate) fn cost(&self, level: u32) -> f64 {
+    /// The steps in one replica of a level, over both its chains.
+    pub fn cost(&self, level: u32) -> f64 {
         let chain = |level: u32| {
             (self.burn_in + u64::from(level) * self.burn_in_growth + self.samples) as f64
                 * f64::from(level).exp2()

@@ -36,7 +36,7 @@ pub(super) fn plan_with(
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
     let (mut langevin, pilot) = loop {
         // The error that burn-in leaves must fall faster than that of the step size.
-        let growth = ((1.25 * full_fall).ln() / (rate * step_size)).ceil() as u64;
+        let growth = ((full_fall + 4.0).ln() / (rate * step_size)).ceil() as u64;
         let langevin = Langevin {
             dynamics,
             step_size,

@@ -1,8 +1,11 @@
 //! Tests of the front door.
 
+mod biased;
 mod errors;
+mod inexact;
 mod quantities;
 mod reproducibility;
+mod uld;
 mod unbiased;
 
 use statrs::function::gamma::digamma;
