@@ -11,7 +11,11 @@ use ububu_core::linalg;
 use super::density::{Density, Likelihood};
 use super::fixed::{Law, Whitening};
 use super::groups::Groups;
-use super::tiles::{ROWS, Tiles};
+use super::pooling::Pooling;
+use super::quadratic::Expansion;
+use super::ratios::Ratios;
+use super::squares::Squares;
+use super::tiles::ROWS;
 use super::warp::Warp;
 
 /// How far below its top a profile of the log density is followed.
@@ -19,36 +23,37 @@ const DEPTH: f64 = 16.0;
 const NEWTON_STEPS: usize = 60;
 
 impl Density {
-    /// Sets every term's approximation of the likelihood, Σ pullᵢηᵢ − ½ weightᵢηᵢ².
-    pub(super) fn approximate(groups: &mut [Groups], design: &Tiles, weights: &[f64], pulls: &[f64]) {
-        for index in 0..groups.len() {
-            groups[index].quadratic = groups[index].approximate(design, &groups[..index], weights, pulls);
-        }
-    }
-
     /// Expands the likelihood about the linear predictors `guess`, or else about those at `x`.
     pub(super) fn expand(&mut self, x: &[f64], guess: Option<&[f64]>) {
-        let (Likelihood::Rows(rows), false) = (&self.likelihood, self.groups.is_empty()) else { return };
+        let (design, y) = match &self.likelihood {
+            Likelihood::Rows(rows) if !self.groups.is_empty() => (&rows.design, &[][..]),
+            // With one term, a gaussian likelihood's expansion is the same everywhere.
+            Likelihood::Squares(Squares { observed: Some((design, y)), .. })
+                if guess.is_some() || self.groups.len() > 1 =>
+            {
+                (design, &y[..])
+            }
+            _ => return,
+        };
         let mut parameters = x.to_vec();
-        if guess.is_none() {
+        let predictors: Vec<f64> = guess.map(<[f64]>::to_vec).unwrap_or_else(|| {
             self.decode(x, &mut parameters, &mut vec![0.0; self.tape_length()]);
-        }
-        let (mut weights, mut pulls) = (Vec::new(), Vec::new());
-        for tile in 0..rows.design.count() {
-            let mut at = rows.linear_predictors(&self.groups, &parameters, tile);
-            at[0]
-                .iter_mut()
-                .zip(guess.map_or(&[][..], |guess| &guess[tile * ROWS..]))
-                .for_each(|(at, guess)| *at = *guess);
-            let [scores, curvatures] = rows.scores_and_weights(&parameters, tile, &at, 0);
-            for row in 0..ROWS {
-                let weight = curvatures[0][row].max(0.0);
-                weights.push(weight);
-                pulls.push(scores[0][row] + weight * at[0][row]);
+            let fixed = (0..design.count()).flat_map(|tile| design.product(tile, &parameters));
+            let varying = |row| self.groups.iter().map(|term| term.effect_on(row, &parameters)).sum::<f64>();
+            (0..design.rows).zip(fixed).map(|(row, fixed)| fixed + varying(row)).collect()
+        });
+        let scores = y.iter().zip(&predictors).map(|(y, fitted)| y - fitted).collect();
+        let mut expansion = Expansion { predictors, scores, weights: vec![1.0; y.len()] };
+        if let Likelihood::Rows(rows) = &self.likelihood {
+            for (tile, predictors) in expansion.predictors.chunks(ROWS).enumerate() {
+                let at = std::array::from_fn(|row| predictors.get(row).copied().unwrap_or(0.0));
+                let [scores, weights] = rows.scores_and_weights(&parameters, tile, &[at], 0);
+                expansion.scores.extend(&scores[0][..predictors.len()]);
+                expansion.weights.extend(weights[0][..predictors.len()].iter().map(|weight| weight.max(0.0)));
             }
         }
-        if pulls.iter().all(|pull| pull.is_finite()) {
-            Self::approximate(&mut self.groups, &rows.design, &weights, &pulls);
+        if expansion.scores.iter().all(|score| score.is_finite()) {
+            expansion.approximate(design, &mut self.groups, &parameters);
         }
     }
 
@@ -149,17 +154,28 @@ impl Density {
         vec![0.0; self.dim()]
     }
 
-    /// Fits the map in general, from the parameters `x`. `components` are the log sds that spread the
-    /// coefficients. Returns the starting coordinates.
-    pub(super) fn adapt(&mut self, mut x: Vec<f64>, components: &[usize]) -> Vec<f64> {
+    /// Fits the map in general, from rough linear predictors and a rough intercept. Returns the starting
+    /// coordinates.
+    pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Vec<f64> {
         let (scales, free) = (self.scales(), 0..self.scales().end);
-        let Some(mut covariance) = self.maximise(&mut x, free.clone()) else { return x };
-        self.whitening = self.spread(&x, &covariance, components);
-        if self.whitening.is_some() {
+        let sigma = matches!(self.likelihood, Likelihood::Squares(_)).then_some(scales.start);
+        let components: Vec<usize> = self.groups.iter().flat_map(Groups::log_sds).chain(sigma).collect();
+        components.iter().for_each(|&index| x[index] = -0.7);
+        self.expand(&x, Some(guess));
+        let Some(joint) = self.maximise(&mut x, free.clone()) else { return x };
+
+        let pooling = |term| Pooling::new(term, &self.priors, &x, &self.covariance(&x, 0..scales.start)?);
+        self.pooling = self.groups.first().filter(|_| scales.start > 0).and_then(pooling);
+        if self.pooling.is_some() {
             x[..scales.start].fill(0.0);
-            let Some(whitened) = self.maximise(&mut x, free.clone()) else { return x };
-            covariance = whitened;
         }
+        if self.pooling.is_none() || self.groups.len() > 1 {
+            self.whitening = self.spread(&x, &joint, &components);
+            self.whitening.iter().for_each(|_| x[..scales.start].fill(0.0));
+        }
+        self.ratios = Ratios::new(&self.groups);
+        self.ratios.iter().for_each(|ratios| ratios.encode(&mut x));
+        let Some(covariance) = self.maximise(&mut x, free.clone()) else { return x };
         let warps: Vec<Option<Warp>> = scales
             .clone()
             .map(|index| Warp::fitted(&self.profile(&x, free.clone(), &covariance, index)))

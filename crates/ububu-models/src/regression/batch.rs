@@ -37,7 +37,7 @@ impl DataSum for Regression {
                 rows.add_batch(records, batch, weight, parameters, gradient, strips);
             }
             Likelihood::Squares(squares) => {
-                squares.evaluate(parameters, gradient);
+                squares.evaluate(&[], parameters, gradient, spare);
                 gradient.iter_mut().for_each(|entry| *entry *= weight * batch.len() as f64);
             }
         }

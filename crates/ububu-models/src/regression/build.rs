@@ -2,18 +2,14 @@
 
 use std::collections::HashSet;
 
-use ndarray::Array1;
 use ububu_core::{Result, require};
 
+use super::assemble::{Observed, gaussian, generalised};
 use super::covariance::parameter_count;
-use super::density::{Density, Likelihood, Priors};
-use super::family::{Family, Link, Response};
+use super::density::Priors;
+use super::family::Family;
 use super::groups::{Groups, MOST_EFFECTS};
-use super::lookup::Lookups;
-use super::outcome::{Counts, Outcome, PADDING};
 use super::prior::{Distribution, Prior, apply_statements};
-use super::rows::Rows;
-use super::squares::Squares;
 use super::tiles::Tiles;
 use super::{Regression, Specification, Units, Varying};
 use crate::design::formula::Formula;
@@ -105,7 +101,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
     }
     let offset = design::offset(&frame, &formula)?;
     let fixed = Design::new(&frame, &formula, &formula.fixed)?;
-    let (intercept, predictors) = (fixed.has_intercept(), response.classes.len().max(2) - 1);
+    let (intercept, predictors) = (fixed.has_intercept(), response.predictors());
     let count = predictors * fixed.names.len();
     require(
         count <= MOST_COEFFICIENTS,
@@ -169,16 +165,10 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         origin: columns.means.iter().zip(&columns.sizes).map(|(mean, size)| -mean / size).collect(),
     };
     let (density, start) = match family {
-        Family::Gaussian => gaussian(&columns.tiles, &response.y, standard_priors, groups)?,
+        Family::Gaussian => gaussian(columns.tiles, &response.y, standard_priors, groups)?,
         _ => {
-            let outcome = outcome(family, link, &response);
-            let mut responses = Tiles::zeros(offset.len(), 3)?;
-            responses.set_column(0, &offset, PADDING);
-            responses.set_column(1, &response.y, 0.0);
-            responses.set_column(2, &response.trials, 1.0);
-            let lookups = Lookups::new(&columns.tiles, &groups)?;
-            let rows = Rows { design: columns.tiles, lookups, responses, outcome, predictors };
-            generalised(rows, guess(link, &response, &offset), intercept, standard_priors, groups)
+            let observed = Observed { family, link, response: &response, offset: &offset };
+            generalised(columns.tiles, observed, intercept, standard_priors, groups)?
         }
     };
     let (rows, scalings) = (frame.rows.len(), frame.scalings.take());
@@ -293,94 +283,4 @@ fn varying_terms(
     }
     parameters.units.extend(units);
     Ok((groups, varying, names))
-}
-
-/// The log sds of the varying effects.
-fn log_sds(groups: &[Groups]) -> impl Iterator<Item = usize> {
-    groups.iter().flat_map(|term| term.covariance..term.covariance + term.size())
-}
-
-fn gaussian(
-    design: &Tiles,
-    y: &[f64],
-    priors: Priors,
-    mut groups: Vec<Groups>,
-) -> Result<(Density, Vec<f64>)> {
-    let centre = priors.centre();
-    let (squares, whitening) = Squares::new(design, y, &priors.precision(&centre), &Array1::from(centre))?;
-    Density::approximate(&mut groups, design, &vec![1.0; y.len()], y);
-    let mut density = Density {
-        likelihood: Likelihood::Squares(squares),
-        priors,
-        groups,
-        whitening: None,
-        warps: Vec::new(),
-    };
-    if density.groups.is_empty() && density.priors.are_normal() {
-        density.whitening = Some(whitening);
-        let start = density.adapt_sigma();
-        return Ok((density, start));
-    }
-    let components: Vec<usize> = log_sds(&density.groups).chain([design.columns]).collect();
-    let mut start = vec![0.0; density.dim()];
-    components.iter().for_each(|&index| start[index] = -0.7);
-    let start = density.adapt(start, &components);
-    Ok((density, start))
-}
-
-fn outcome(family: Family, link: Link, response: &Response) -> Outcome {
-    let bernoulli = family == Family::Bernoulli;
-    match family {
-        Family::Poisson => Outcome::Poisson,
-        Family::NegativeBinomial => Outcome::NegativeBinomial(Counts::new(&response.y)),
-        Family::Categorical => Outcome::Categorical,
-        _ if link == Link::Probit => Outcome::Probit { bernoulli },
-        _ => Outcome::Logit { bernoulli },
-    }
-}
-
-/// A rough linear predictor for each row, without the offset, and one for all the rows together.
-fn guess(link: Link, response: &Response, offset: &[f64]) -> (Vec<f64>, f64) {
-    let linked = |y: f64, trials: f64| match link {
-        _ if !response.classes.is_empty() => 0.0,
-        Link::Log => ((y + 0.5) / trials).ln(),
-        _ => ((y + 0.5) / (trials - y + 0.5)).ln() * if link == Link::Probit { 0.5 } else { 1.0 },
-    };
-    let each = response
-        .y
-        .iter()
-        .zip(&response.trials)
-        .zip(offset)
-        .map(|((&y, &trials), offset)| linked(y, trials) - offset);
-    // Under the log link the largest offsets rule the total, and ignoring them could overflow it.
-    let top = offset.iter().copied().fold(f64::NEG_INFINITY, f64::max);
-    let typical = match link {
-        Link::Log => {
-            top + (offset.iter().map(|offset| (offset - top).exp()).sum::<f64>() / offset.len() as f64).ln()
-        }
-        _ => moments(offset).0,
-    };
-    (each.collect(), linked(response.y.iter().sum(), response.trials.iter().sum()) - typical)
-}
-
-fn generalised(
-    rows: Rows,
-    guess: (Vec<f64>, f64),
-    intercept: bool,
-    priors: Priors,
-    groups: Vec<Groups>,
-) -> (Density, Vec<f64>) {
-    let mut density =
-        Density { likelihood: Likelihood::Rows(rows), priors, groups, whitening: None, warps: Vec::new() };
-    let mut start = vec![0.0; density.dim()];
-    if intercept {
-        start[0] = guess.1;
-    }
-    if !density.groups.is_empty() {
-        let components: Vec<usize> = log_sds(&density.groups).collect();
-        components.iter().for_each(|&index| start[index] = -0.7);
-        density.expand(&start, Some(&guess.0));
-        start = density.adapt(start, &components);
-    }
-    (density, start)
 }

@@ -38,22 +38,32 @@ impl<const N: usize> Covariance<N> {
         Self { size, root, partial, slopes }
     }
 
-    /// Adds a gradient in the root to the one in the parameters. Also adds the gradient of the prior that is
-    /// uniform on correlation matrices, and returns its log.
+    /// Adds a gradient in the root to the one in the parameters.
     #[inline(always)]
-    pub fn pull_back(&self, parameters: &[f64], by_root: &[[f64; N]; N], gradient: &mut [f64]) -> f64 {
-        let mut log_prior = 0.0;
+    pub fn pull_back(&self, by_root: &[[f64; N]; N], gradient: &mut [f64]) {
         for i in 0..self.size {
             let mut later = by_root[i][i] * self.root[i][i];
             for j in (0..i).rev() {
-                let (at, power) = (place(self.size, i, j), (self.size - j) as f64);
-                gradient[at] += by_root[i][j] * self.slopes[i][j] - self.partial[i][j] * (later + power);
-                log_prior -= power * parameters[at].cosh().ln();
+                gradient[place(self.size, i, j)] +=
+                    by_root[i][j] * self.slopes[i][j] - self.partial[i][j] * later;
                 later += by_root[i][j] * self.root[i][j];
             }
             gradient[i] += later;
         }
-        log_prior
+    }
+
+    /// Returns the log of the prior that is uniform on correlation matrices, and adds its gradient.
+    #[inline(always)]
+    pub fn uniform_prior(&self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
+        let mut value = 0.0;
+        for i in 0..self.size {
+            for j in 0..i {
+                let (at, power) = (place(self.size, i, j), (self.size - j) as f64);
+                gradient[at] -= power * self.partial[i][j];
+                value -= power * parameters[at].cosh().ln();
+            }
+        }
+        value
     }
 
     /// Replaces the correlations' parameters with the correlations.

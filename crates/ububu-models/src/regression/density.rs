@@ -13,7 +13,9 @@ use ububu_core::simd::{add_scaled, dot, vectorized};
 use super::fixed::Whitening;
 use super::groups::Groups;
 use super::pass::Pass;
+use super::pooling::Pooling;
 use super::prior::Distribution;
+use super::ratios::Ratios;
 use super::rows::Rows;
 use super::squares::Squares;
 use super::tiles::{ROWS, aligned};
@@ -100,12 +102,19 @@ pub(super) struct Density {
     pub likelihood: Likelihood,
     pub priors: Priors,
     pub groups: Vec<Groups>,
-    pub whitening: Option<Whitening>,
-    /// One for each scale, or none.
+    /// The stages of the map before the groups', in order. There is a warp for each scale, or for none.
     pub warps: Vec<Warp>,
+    pub ratios: Option<Ratios>,
+    pub whitening: Option<Whitening>,
+    pub pooling: Option<Pooling>,
 }
 
 impl Density {
+    /// The density in which only the varying effects are whitened.
+    pub fn new(likelihood: Likelihood, priors: Priors, groups: Vec<Groups>) -> Self {
+        Self { likelihood, priors, groups, warps: Vec::new(), ratios: None, whitening: None, pooling: None }
+    }
+
     /// Where the log scales and correlations lie.
     pub fn scales(&self) -> Range<usize> {
         let start = self.priors.coefficients.len();
@@ -118,7 +127,7 @@ impl Density {
 
     /// The length of the tape, on which [`decode`](Self::decode) leaves what the chain rule needs.
     pub fn tape_length(&self) -> usize {
-        self.dim() + self.warps.len()
+        self.dim() + self.scales().end
     }
 
     /// Writes the parameters and the tapes of points that lie end to end.
@@ -142,12 +151,17 @@ impl Density {
     fn decode_point(&self, x: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
         let scales = self.scales();
         parameters[..scales.end].copy_from_slice(&x[..scales.end]);
-        for (offset, warp) in self.warps.iter().enumerate() {
-            let index = scales.start + offset;
-            [parameters[index], tape[index], tape[x.len() + offset]] = warp.at(x[index]);
+        for (index, warp) in scales.zip(&self.warps) {
+            [parameters[index], tape[index], tape[x.len() + index]] = warp.at(x[index]);
+        }
+        if let Some(ratios) = &self.ratios {
+            ratios.decode(parameters);
         }
         if let Some(whitening) = &self.whitening {
             whitening.decode(x, parameters, tape);
+        }
+        if let Some(pooling) = &self.pooling {
+            pooling.decode(&self.groups[0], parameters, &mut tape[x.len()..]);
         }
         for term in &self.groups {
             term.decode(x, parameters, tape);
@@ -166,11 +180,17 @@ impl Density {
         for term in self.groups.iter().rev() {
             value += term.pull_back(x, parameters, tape, gradient, wanted);
         }
+        if let Some(pooling) = &self.pooling {
+            value += pooling.pull_back(&self.groups[0], &tape[x.len()..], parameters, gradient);
+        }
         if let Some(whitening) = &self.whitening {
             value += whitening.pull_back([x, parameters, tape], gradient, spare, wanted);
         }
-        for (index, bend) in self.scales().zip(&tape[x.len()..]) {
-            gradient[index] = gradient[index] * tape[index] + bend / tape[index];
+        if let Some(ratios) = &self.ratios {
+            ratios.pull_back(parameters, gradient);
+        }
+        for index in self.scales().take(self.warps.len()) {
+            gradient[index] = gradient[index] * tape[index] + tape[x.len() + index] / tape[index];
             value += if wanted { tape[index].ln() } else { 0.0 };
         }
         value
@@ -216,7 +236,7 @@ impl Density {
                     let (parameters, gradient) =
                         (&parameters[of(chain, dim)], &mut gradients[of(chain, dim)]);
                     if let Likelihood::Squares(squares) = &self.likelihood {
-                        *value += squares.evaluate(parameters, gradient);
+                        *value += squares.evaluate(&self.groups, parameters, gradient, spare);
                     }
                     let tape = &mut tapes[of(chain, taped)];
                     *value += self.pull_back(

@@ -86,6 +86,13 @@ pub(super) struct Response {
     pub classes: Vec<String>,
 }
 
+impl Response {
+    /// The number of linear predictors.
+    pub fn predictors(&self) -> usize {
+        self.classes.len().max(2) - 1
+    }
+}
+
 impl Family {
     /// The link asked for, if it suits this family, or else the default.
     pub(super) fn link(self, asked: Option<Link>) -> Result<Link> {

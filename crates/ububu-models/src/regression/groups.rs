@@ -3,15 +3,17 @@
 //! A group's effects are u = Lv, with v standard normal. A quadratic approximation of the likelihood,
 //! λ(cᵀu − ½uᵀAu), makes v normal with precision I + λLᵀAL = RRᵀ, so the coordinates e in
 //! v = R⁻ᵀ(R⁻¹λLᵀc + e) are near standard normal whether the group is large or small. The approximation only
-//! chooses the coordinates. For the gaussian family, where λ = 1/σ², it is the likelihood itself.
+//! chooses the coordinates. λ is 1/σ² for the gaussian family, and otherwise 1.
 
 use std::ops::Range;
 
-use ububu_core::simd::{add_scaled, dot, ln, vectorized};
+use ububu_core::simd::{ln, vectorized};
 
 use super::covariance::{Covariance, parameter_count};
-use super::lanes::{LANES, Lanes, Root, ZERO};
-use super::tiles::{ROWS, Tiles};
+use super::lanes::{LANES, Lanes, ZERO};
+use super::quadratic::Quadratic;
+use super::root::Root;
+use super::tiles::Tiles;
 
 /// The most correlated effects in one term.
 pub(super) const MOST_EFFECTS: usize = 8;
@@ -31,28 +33,15 @@ pub(super) struct Groups {
     pub quadratic: Quadratic,
 }
 
-/// The approximation of the likelihood: A, and c = pull − by_coefficient·θ − by_effect·(earlier effects).
-#[derive(Default)]
-pub(super) struct Quadratic {
-    curvature: Vec<f64>,
-    pull: Vec<f64>,
-    by_coefficient: Vec<f64>,
-    /// The index of an effect here, of an earlier parameter, and their weight.
-    by_effect: Vec<(u32, u32, f64)>,
-}
-
-/// One batch of groups on the way from e to u.
+/// The inputs of one batch of groups.
 struct Batch<const N: usize> {
-    curvature: [[Lanes; N]; N],
-    /// AL.
-    bent: [[Lanes; N]; N],
-    root: Root<N>,
+    e: [Lanes; N],
+    /// c, and λLᵀc.
     pull: [Lanes; N],
-    /// R⁻¹λLᵀc, and that plus e.
-    mean: [Lanes; N],
-    shifted: [Lanes; N],
-    standard: [Lanes; N],
-    effects: [Lanes; N],
+    aim: [Lanes; N],
+    /// AL, and I + λLᵀAL.
+    bent: [[Lanes; N]; N],
+    precision: [[Lanes; N]; N],
 }
 
 /// Calls a method with the least capacity that holds the term's effects, so that small loops unroll.
@@ -81,76 +70,54 @@ impl Groups {
         self.covariance..self.covariance + parameter_count(self.size())
     }
 
-    /// The approximation Σ pullᵢηᵢ − ½ weightᵢηᵢ², given the terms before this one.
-    pub fn approximate(&self, design: &Tiles, earlier: &[Self], weights: &[f64], pulls: &[f64]) -> Quadratic {
-        let (size, length) = (self.size(), self.effects().len());
-        let mut quadratic = Quadratic {
-            curvature: vec![0.0; size * length],
-            pull: vec![0.0; length],
-            by_coefficient: vec![0.0; design.columns * length],
-            by_effect: Vec::new(),
-        };
-        for (row, k) in (0..design.rows).flat_map(|row| (0..size).map(move |k| (row, k))) {
-            let effect = k * self.count + self.codes[row] as usize;
-            let weight = weights[row] * self.columns.get(row, k);
-            quadratic.pull[effect] += pulls[row] * self.columns.get(row, k);
-            for other in 0..size {
-                quadratic.curvature[other * length + effect] += weight * self.columns.get(row, other);
-            }
-            for (column, strip) in design.tile(row / ROWS).iter().enumerate() {
-                quadratic.by_coefficient[column * length + effect] += weight * strip[row % ROWS];
-            }
-            for (term, other) in
-                earlier.iter().flat_map(|term| (0..term.size()).map(move |other| (term, other)))
-            {
-                let parameter = term.start + other * term.count + term.codes[row] as usize;
-                quadratic.by_effect.push((
-                    effect as u32,
-                    parameter as u32,
-                    weight * term.columns.get(row, other),
-                ));
-            }
+    pub fn log_sds(&self) -> Range<usize> {
+        self.covariance..self.covariance + self.size()
+    }
+
+    /// Where a row's effect `k` lies among the parameters.
+    pub fn index(&self, row: usize, k: usize) -> usize {
+        self.start + k * self.count + self.codes[row] as usize
+    }
+
+    /// What this term adds to a row's linear predictor.
+    pub fn effect_on(&self, row: usize, parameters: &[f64]) -> f64 {
+        (0..self.size()).map(|k| self.columns.get(row, k) * parameters[self.index(row, k)]).sum()
+    }
+
+    /// λ.
+    pub fn precision(&self, parameters: &[f64]) -> f64 {
+        self.sigma.map_or(1.0, |sigma| (-2.0 * parameters[sigma]).exp())
+    }
+
+    /// Adds a derivative in log λ to the gradient.
+    pub fn pull_back_precision(&self, slope: f64, gradient: &mut [f64]) {
+        if let Some(sigma) = self.sigma {
+            gradient[sigma] -= 2.0 * slope;
         }
-        // Along diagonals, neighbouring entries touch different effects, so their sums do not wait on each other.
-        quadratic.by_effect.sort_by_key(|&(effect, parameter, _)| (effect.wrapping_sub(parameter), effect));
-        quadratic.by_effect.dedup_by(|next, kept| {
-            let same = (next.0, next.1) == (kept.0, kept.1);
-            kept.2 += if same { next.2 } else { 0.0 };
-            same
-        });
-        quadratic
     }
 
     /// Writes the effects into `parameters`, which holds everything before them, and c into `tape`.
     #[inline(always)]
     pub fn decode(&self, e: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
-        let pull = &mut tape[self.effects()];
-        pull.copy_from_slice(&self.quadratic.pull);
-        for (weights, coefficient) in self.quadratic.by_coefficient.chunks_exact(pull.len()).zip(&*parameters)
-        {
-            add_scaled(pull, -coefficient, weights);
-        }
-        for &(effect, parameter, weight) in &self.quadratic.by_effect {
-            pull[effect as usize] -= weight * parameters[parameter as usize];
-        }
+        self.quadratic.pull_at(parameters, &mut tape[self.effects()]);
         sized!(self.decode_sized(e, parameters, tape));
     }
 
     #[inline(always)]
     fn decode_sized<const N: usize>(&self, size: usize, e: &[f64], parameters: &mut [f64], tape: &[f64]) {
-        let (covariance, precision) = self.scales::<N>(size, parameters);
+        let (l, factor) =
+            (Covariance::<N>::new(&parameters[self.covariance()], size).root, self.precision(parameters));
         for first in (0..self.count).step_by(LANES) {
-            let batch = self.batch(size, first, &covariance.root, precision, e, tape);
-            for k in 0..size {
-                batch.effects[k].store(&mut parameters[self.lanes(k, first)]);
+            let mut batch = self.batch(size, first, &l, factor, [e, tape]);
+            let standard = Root::new(&mut batch.precision, size).colour(batch.aim, batch.e).value;
+            for i in 0..size {
+                let mut effect = ZERO;
+                for j in 0..i + 1 {
+                    effect += standard[j] * l[i][j];
+                }
+                effect.store(&mut parameters[self.lanes(i, first)]);
             }
         }
-    }
-
-    #[inline(always)]
-    fn scales<const N: usize>(&self, size: usize, parameters: &[f64]) -> (Covariance<N>, f64) {
-        let precision = self.sigma.map_or(1.0, |sigma| (-2.0 * parameters[sigma]).exp());
-        (Covariance::new(&parameters[self.covariance()], size), precision)
     }
 
     /// Where effect `k` lies for the groups from `first` on.
@@ -165,46 +132,35 @@ impl Groups {
         size: usize,
         first: usize,
         l: &[[f64; N]; N],
-        precision: f64,
-        e: &[f64],
-        tape: &[f64],
+        factor: f64,
+        [e, tape]: [&[f64]; 2],
     ) -> Batch<N> {
-        let [mut curvature, mut bent, mut information] = [[[ZERO; N]; N]; 3];
-        let [mut pull, mut aim, mut effects] = [[ZERO; N]; 3];
+        let (vector, matrix) = ([ZERO; N], [[ZERO; N]; N]);
+        let mut batch = Batch { e: vector, pull: vector, aim: vector, bent: matrix, precision: matrix };
         for i in 0..size {
-            pull[i] = Lanes::load(&tape[self.lanes(i, first)]);
+            batch.e[i] = Lanes::load(&e[self.lanes(i, first)]);
+            batch.pull[i] = Lanes::load(&tape[self.lanes(i, first)]);
+            batch.precision[i][i] = ZERO + 1.0;
             for k in 0..size {
-                let entries = &self.quadratic.curvature[(i * size + k) * self.count..][..self.count];
-                curvature[i][k] = Lanes::load(&entries[first..]);
+                let curvatures = &self.quadratic.curvature[(i * size + k) * self.count..][..self.count];
+                let curvature = Lanes::load(&curvatures[first..]);
                 for j in 0..k + 1 {
-                    bent[i][j] += curvature[i][k] * l[k][j];
+                    batch.bent[i][j] += curvature * l[k][j];
                 }
             }
             for k in 0..i + 1 {
-                aim[k] += pull[i] * (precision * l[i][k]);
+                batch.aim[k] += batch.pull[i] * (factor * l[i][k]);
                 for j in 0..k + 1 {
-                    information[k][j] += bent[i][j] * (precision * l[i][k]);
+                    batch.precision[k][j] += batch.bent[i][j] * (factor * l[i][k]);
                 }
             }
         }
-        let root = Root::of_identity_plus(information, size);
-        let mean = root.solve(aim);
-        let mut shifted = mean;
-        for i in 0..size {
-            shifted[i] += Lanes::load(&e[self.lanes(i, first)]);
-        }
-        let standard = root.solve_transposed(shifted);
-        for i in 0..size {
-            for j in 0..i + 1 {
-                effects[i] += standard[j] * l[i][j];
-            }
-        }
-        Batch { curvature, bent, root, pull, mean, shifted, standard, effects }
+        batch
     }
 
     /// Turns a gradient in the effects into one in `e`, and adds to the gradient in the earlier parameters.
-    /// Returns the log of the effects' prior, of the Jacobian and, for the gaussian family, of what the effects
-    /// add to the likelihood. The value is right only if it is `wanted`. The tape is used up.
+    /// Returns the log of the Jacobian and of the priors of the effects and their correlations, which is right
+    /// only if it is `wanted`. The tape is used up.
     #[inline(always)]
     pub fn pull_back(
         &self,
@@ -215,18 +171,11 @@ impl Groups {
         wanted: bool,
     ) -> f64 {
         let value = sized!(self.pull_back_sized([e, parameters], tape, gradient, wanted));
-        let by_pull = &tape[self.effects()];
-        for (weights, entry) in self.quadratic.by_coefficient.chunks_exact(by_pull.len()).zip(&mut *gradient)
-        {
-            *entry -= dot(weights, by_pull);
-        }
-        for &(effect, parameter, weight) in &self.quadratic.by_effect {
-            gradient[parameter as usize] -= weight * by_pull[effect as usize];
-        }
+        self.quadratic.pull_back(&tape[self.effects()], gradient);
         value
     }
 
-    /// The chain rule through [`batch`](Self::batch), backwards. It leaves the gradient in c on the tape.
+    /// The chain rule through [`decode_sized`](Self::decode_sized). It leaves the gradient in c on the tape.
     #[inline(always)]
     fn pull_back_sized<const N: usize>(
         &self,
@@ -236,82 +185,50 @@ impl Groups {
         gradient: &mut [f64],
         wanted: bool,
     ) -> f64 {
-        let (covariance, precision) = self.scales::<N>(size, parameters);
-        let l = &covariance.root;
-        let (mut value, mut by_log_precision, mut by_l) = (ZERO, ZERO, [[ZERO; N]; N]);
+        let covariance = Covariance::<N>::new(&parameters[self.covariance()], size);
+        let (l, factor) = (&covariance.root, self.precision(parameters));
+        let (mut value, mut by_log_factor, mut by_l) = (ZERO, ZERO, [[ZERO; N]; N]);
         for first in (0..self.count).step_by(LANES) {
-            let Batch { curvature, bent, root, pull, mean, shifted, standard, effects } =
-                self.batch(size, first, l, precision, e, tape);
-            let [mut by_standard, mut by_pull] = [[ZERO; N]; 2];
+            let Batch { e, pull, aim, bent, mut precision } = self.batch(size, first, l, factor, [e, tape]);
+            let root = Root::new(&mut precision, size);
+            let (standard, mut by_standard) = (root.colour(aim, e), [ZERO; N]);
             for i in 0..size {
-                let mut by_effect = Lanes::load(&gradient[self.lanes(i, first)]);
-                if self.sigma.is_some() {
-                    let mut rest = pull[i];
-                    for k in 0..size {
-                        rest -= curvature[i][k] * effects[k];
-                    }
-                    let likelihood = effects[i] * (pull[i] + rest) * (0.5 * precision);
-                    value += likelihood;
-                    by_log_precision += likelihood;
-                    by_effect += rest * precision;
-                    by_pull[i] = effects[i] * precision;
-                }
-                value -= standard[i] * standard[i] * 0.5;
-                by_standard[i] -= standard[i];
+                let by_effect = Lanes::load(&gradient[self.lanes(i, first)]);
+                value -= standard.value[i] * standard.value[i] * 0.5;
+                by_standard[i] -= standard.value[i];
                 for j in 0..i + 1 {
                     by_standard[j] += by_effect * l[i][j];
-                    by_l[i][j] += by_effect * standard[j];
+                    by_l[i][j] += by_effect * standard.value[j];
                 }
             }
             if wanted {
                 value += root.inverse_determinant().map(ln);
             }
-            let by_e = root.solve(by_standard);
-            let by_aim = root.solve_transposed(by_e);
-
-            // Twice the gradient in RRᵀ is R⁻ᵀ S R⁻¹, with S the symmetric matrix that has this lower triangle.
-            let mut by_information = [[ZERO; N]; N];
+            let (by_e, by_aim, by_precision) = root.pull_back(&standard, by_standard);
             for i in 0..size {
+                let mut by_pull = ZERO;
                 for j in 0..i + 1 {
-                    let entry = ZERO - shifted[i] * by_e[j] - by_e[i] * mean[j] - f64::from(i == j);
-                    (by_information[i][j], by_information[j][i]) = (entry, entry);
-                }
-            }
-            for _ in 0..2 {
-                let mut solved = [[ZERO; N]; N];
-                for i in 0..size {
-                    let row = root.solve_transposed(by_information[i]);
-                    for j in 0..size {
-                        solved[j][i] = row[j];
-                    }
-                }
-                by_information = solved;
-            }
-            for i in 0..size {
-                for j in 0..i + 1 {
-                    let mut through_root = ZERO;
+                    let (mut through_root, through_aim) = (ZERO, pull[i] * by_aim[j]);
                     for k in 0..size {
-                        through_root += bent[i][k] * by_information[k][j];
+                        through_root += bent[i][k] * by_precision[k][j];
                     }
-                    let through_aim = pull[i] * by_aim[j];
-                    by_l[i][j] += (through_root + through_aim) * precision;
-                    by_log_precision += (through_root * 0.5 + through_aim) * (precision * l[i][j]);
-                    by_pull[i] += by_aim[j] * (precision * l[i][j]);
+                    by_l[i][j] += (through_root + through_aim) * factor;
+                    by_log_factor += (through_root * 0.5 + through_aim) * (factor * l[i][j]);
+                    by_pull += by_aim[j] * (factor * l[i][j]);
                 }
                 by_e[i].store(&mut gradient[self.lanes(i, first)]);
-                by_pull[i].store(&mut tape[self.lanes(i, first)]);
+                by_pull.store(&mut tape[self.lanes(i, first)]);
             }
         }
-        if let Some(sigma) = self.sigma {
-            gradient[sigma] -= 2.0 * by_log_precision.sum();
-        }
+        self.pull_back_precision(by_log_factor.sum(), gradient);
         let mut by_root = [[0.0; N]; N];
         for i in 0..size {
             for j in 0..i + 1 {
                 by_root[i][j] = by_l[i][j].sum();
             }
         }
-        value.sum()
-            + covariance.pull_back(&parameters[self.covariance()], &by_root, &mut gradient[self.covariance()])
+        let gradient = &mut gradient[self.covariance()];
+        covariance.pull_back(&by_root, gradient);
+        value.sum() + covariance.uniform_prior(&parameters[self.covariance()], gradient)
     }
 }

@@ -1,4 +1,4 @@
-//! Small matrices for several groups at once, one group in each lane of a vector.
+//! Arithmetic on several groups at once, one in each lane of a vector.
 
 use std::ops::{Add, AddAssign, Mul, Sub, SubAssign};
 
@@ -84,63 +84,5 @@ impl SubAssign for Lanes {
     #[inline(always)]
     fn sub_assign(&mut self, other: Self) {
         *self = *self - other;
-    }
-}
-
-/// A Cholesky factor R of the first `size` rows and columns, with its diagonal stored as reciprocals.
-pub(super) struct Root<const N: usize> {
-    size: usize,
-    entries: [[Lanes; N]; N],
-}
-
-impl<const N: usize> Root<N> {
-    /// Factors the identity plus a positive semidefinite matrix, of which it reads the lower triangle.
-    #[inline(always)]
-    pub fn of_identity_plus(mut entries: [[Lanes; N]; N], size: usize) -> Self {
-        for j in 0..size {
-            for i in j..size {
-                let mut rest = entries[i][j];
-                for k in 0..j {
-                    rest -= entries[i][k] * entries[j][k];
-                }
-                entries[i][j] =
-                    if i == j { rest.map(|x| 1.0 / (1.0 + x).sqrt()) } else { rest * entries[j][j] };
-            }
-        }
-        Self { size, entries }
-    }
-
-    /// 1/det R.
-    #[inline(always)]
-    pub fn inverse_determinant(&self) -> Lanes {
-        let mut product = self.entries[0][0];
-        for i in 1..self.size {
-            product = product * self.entries[i][i];
-        }
-        product
-    }
-
-    /// R⁻¹x.
-    #[inline(always)]
-    pub fn solve(&self, mut x: [Lanes; N]) -> [Lanes; N] {
-        for i in 0..self.size {
-            for k in 0..i {
-                x[i] -= self.entries[i][k] * x[k];
-            }
-            x[i] = x[i] * self.entries[i][i];
-        }
-        x
-    }
-
-    /// R⁻ᵀx.
-    #[inline(always)]
-    pub fn solve_transposed(&self, mut x: [Lanes; N]) -> [Lanes; N] {
-        for i in (0..self.size).rev() {
-            for k in i + 1..self.size {
-                x[i] -= self.entries[k][i] * x[k];
-            }
-            x[i] = x[i] * self.entries[i][i];
-        }
-        x
     }
 }

@@ -4,6 +4,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod adapt;
+mod assemble;
 mod batch;
 mod build;
 mod covariance;
@@ -15,8 +16,12 @@ mod lanes;
 mod lookup;
 mod outcome;
 mod pass;
+mod pooling;
 mod predict;
 mod prior;
+mod quadratic;
+mod ratios;
+mod root;
 mod rows;
 mod special;
 mod squares;

@@ -1,10 +1,9 @@
 //! The rows of a generalised linear model, and the curvature of its likelihood.
 
 use ndarray::{Array2, ArrayView2, s};
-use ububu_core::simd::{add_scaled, vectorized};
+use ububu_core::simd::vectorized;
 use ububu_core::{flat_mut, linalg};
 
-use super::groups::Groups;
 use super::lookup::Lookups;
 use super::outcome::{Outcome, Totals};
 use super::tiles::{ROWS, Strip, Tiles};
@@ -20,25 +19,6 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    /// One tile's linear predictors at one point, without the offset.
-    pub fn linear_predictors(&self, groups: &[Groups], parameters: &[f64], tile: usize) -> Vec<Strip> {
-        let mut predictors = vec![[0.0; ROWS]; self.predictors];
-        for (index, predictor) in predictors.iter_mut().enumerate() {
-            for (column, coefficient) in
-                self.design.tile(tile).iter().zip(&parameters[index * self.design.columns..])
-            {
-                add_scaled(predictor, *coefficient, column);
-            }
-        }
-        for (term, k) in groups.iter().flat_map(|term| (0..term.size()).map(move |k| (term, k))) {
-            let rows = term.codes[tile * ROWS..].iter().zip(term.columns.tile(tile)[k]);
-            for (predictor, (&code, weight)) in predictors[0].iter_mut().zip(rows) {
-                *predictor += weight * parameters[term.start + k * term.count + code as usize];
-            }
-        }
-        predictors
-    }
-
     /// The derivatives of one tile's log likelihood in its predictors, and minus their derivatives in the
     /// predictor `moved`. Differences are accurate enough, since these only guide the tuning.
     pub fn scores_and_weights(
@@ -74,7 +54,9 @@ impl Rows {
         let mut hessian = Array2::zeros((self.predictors * columns, self.predictors * columns));
         let mut weighted = Array2::zeros((columns, ROWS));
         for tile in 0..self.design.count() {
-            let at = self.linear_predictors(&[], parameters, tile);
+            let at = Vec::from_iter(
+                (0..self.predictors).map(|k| self.design.product(tile, &parameters[k * columns..])),
+            );
             let design = ArrayView2::from(self.design.tile(tile));
             for a in 0..self.predictors {
                 let [_, weights] = self.scores_and_weights(parameters, tile, &at, a);

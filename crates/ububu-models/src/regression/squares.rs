@@ -5,6 +5,8 @@ use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Result, flat, linalg};
 
 use super::fixed::{Law, Whitening};
+use super::groups::Groups;
+use super::quadratic::Quadratic;
 use super::tiles::{ROWS, Tiles};
 use crate::message::input;
 
@@ -14,6 +16,10 @@ pub(super) struct Squares {
     root: Array2<f64>,
     aim: Vec<f64>,
     floor: f64,
+    /// What each group term adds to minus half the sum.
+    terms: Vec<Quadratic>,
+    /// The design and the response, which only the tuning reads.
+    pub observed: Option<(Tiles, Vec<f64>)>,
 }
 
 impl Squares {
@@ -22,6 +28,7 @@ impl Squares {
     pub fn new(
         design: &Tiles,
         y: &[f64],
+        groups: &[Groups],
         precision: &Array2<f64>,
         mean: &Array1<f64>,
     ) -> Result<(Self, Whitening)> {
@@ -50,10 +57,10 @@ impl Squares {
         // Least squares, refined once, so that the floor comes from the residuals and not from a difference.
         let mut best = Array1::zeros(columns);
         for _ in 0..2 {
-            let pull = basis.dot(&residuals(design, y, &best.dot(&basis)).1);
+            let pull = basis.dot(&residuals(design, y, &best.dot(&basis).to_vec()).1);
             best += &Array1::from_shape_fn(columns, |k| if spanned(k) { pull[k] / data[k] } else { 0.0 });
         }
-        let floor = residuals(design, y, &best.dot(&basis)).0;
+        let floor = residuals(design, y, &best.dot(&basis).to_vec()).0;
         let kept: Vec<usize> = (0..columns).filter(|&k| spanned(k)).collect();
         if floor < 1e-24 * y.len() as f64 && y.len() > kept.len() {
             return Err(input!("the predictors give the response exactly, so there is no noise to estimate"));
@@ -65,6 +72,10 @@ impl Squares {
             }),
             aim: kept.iter().map(|&k| data[k].sqrt() * best[k]).collect(),
             floor: if y.len() > kept.len() { floor } else { 0.0 },
+            terms: (1..=groups.len())
+                .map(|count| Quadratic::new(design, &groups[..count], &vec![1.0; y.len()], y))
+                .collect(),
+            observed: None,
         };
         let weighted = linalg::product(&basis, precision);
         let law = Law::Conjugate {
@@ -78,7 +89,13 @@ impl Squares {
 
     /// Returns the log likelihood and adds its gradient. The log of sigma follows the coefficients.
     #[inline(always)]
-    pub fn evaluate(&self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
+    pub fn evaluate(
+        &self,
+        groups: &[Groups],
+        parameters: &[f64],
+        gradient: &mut [f64],
+        spare: &mut [f64],
+    ) -> f64 {
         let columns = self.root.ncols();
         let log_sigma = parameters[columns];
         let precision = (-2.0 * log_sigma).exp();
@@ -89,19 +106,22 @@ impl Squares {
             squares += residual * residual;
             add_scaled(gradient, precision * residual, row);
         }
-        gradient[columns] += precision * squares - self.rows;
-        -0.5 * precision * squares - self.rows * log_sigma
+        let mut value = -0.5 * precision * squares;
+        for (quadratic, term) in self.terms.iter().zip(groups) {
+            value += quadratic.evaluate(term, precision, parameters, gradient, spare);
+        }
+        gradient[columns] -= 2.0 * value + self.rows;
+        value - self.rows * log_sigma
     }
 }
 
 /// The sum of squares of y − Xθ, and its product with Xᵀ.
-fn residuals(design: &Tiles, y: &[f64], theta: &Array1<f64>) -> (f64, Array1<f64>) {
+fn residuals(design: &Tiles, y: &[f64], theta: &[f64]) -> (f64, Array1<f64>) {
     let (mut squares, mut product) = (0.0, Array1::zeros(design.columns));
     for (tile, y) in y.chunks(ROWS).enumerate() {
-        let mut residuals = [0.0; ROWS];
-        residuals[..y.len()].copy_from_slice(y);
+        let mut residuals = design.product(tile, theta);
+        residuals.iter_mut().zip(y).for_each(|(fitted, y)| *fitted = y - *fitted);
         let tile = design.tile(tile);
-        tile.iter().zip(theta).for_each(|(column, theta)| add_scaled(&mut residuals, -theta, column));
         product.iter_mut().zip(tile).for_each(|(entry, column)| *entry += dot(column, &residuals));
         squares += dot(&residuals, &residuals);
     }

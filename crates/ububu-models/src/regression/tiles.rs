@@ -5,6 +5,7 @@
 
 use pulp::Simd;
 use ububu_core::Result;
+use ububu_core::simd::add_scaled;
 
 use crate::message::input;
 
@@ -59,6 +60,16 @@ impl Tiles {
 
     pub fn get(&self, row: usize, column: usize) -> f64 {
         self.tile(row / ROWS)[column][row % ROWS]
+    }
+
+    /// One tile times some coefficients, plainly.
+    pub fn product(&self, tile: usize, coefficients: &[f64]) -> Strip {
+        let mut sums = [0.0; ROWS];
+        self.tile(tile)
+            .iter()
+            .zip(coefficients)
+            .for_each(|(column, &factor)| add_scaled(&mut sums, factor, column));
+        sums
     }
 
     /// Writes a column, and `padding` below its last row.

@@ -81,10 +81,12 @@ impl<R: Read> Records<R> {
     }
 }
 
-/// Splits a line at runs of blanks that are outside quotes.
+/// Splits a line at runs of blanks, no-break spaces included, that are outside quotes.
 fn split_at_blanks(line: &[u8], record: &mut ByteRecord) {
     record.clear();
-    let mut rest = line.trim_ascii();
+    let ordinary = std::str::from_utf8(line).ok().filter(|text| text.contains('\u{a0}'));
+    let ordinary = ordinary.map(|text| text.replace('\u{a0}', " "));
+    let mut rest = ordinary.as_ref().map_or(line, String::as_bytes).trim_ascii();
     while !rest.is_empty() {
         let ends_cell = |at: usize| rest.get(at).is_none_or(u8::is_ascii_whitespace);
         let closing =

@@ -45,8 +45,11 @@ impl Table {
         // Without a byte-order mark the bytes pass as they are, and only the words are decoded, at the end.
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let (start, text) = peek(text, START)?;
-        if start.contains(&0) {
-            return Err(input!("it is not a text table; save it as CSV in UTF-8"));
+        if let Some(at) = start.iter().position(|&byte| byte == 0) {
+            return Err(input!(
+                "byte {} is zero, so it is not a text table; save it as CSV in UTF-8",
+                at + 1
+            ));
         }
         let dialect = Dialect::of(&start)?;
         let mut records = Records::new(text, dialect.separator);

@@ -32,7 +32,7 @@ fn every_layout_gives_the_same_table() {
         "y;x;town\n1,5;1;Zürich\n-2;0;Saint Étienne\n1.250,25;1;Köln, Ost\n",
         "y\tx\ttown\n1.5\tTRUE\tZürich\n−2\tFALSE\tSaint Étienne\n1,250.25\tTRUE\tKöln, Ost\n",
         "y|x|town\n1.5|1|Zürich\n-2|0|Saint Étienne\n1 250.25|1|Köln, Ost\n",
-        "   y  x town\n 1.5  1 Zürich\n  -2\t0 \"Saint Étienne\"\n1.25025e3 1 \"Köln, Ost\"  \n",
+        "   y  x town\n 1.5\u{a0}1 Zürich\n  -2\t0 \"Saint Étienne\"\n1.25025e3 1 \"Köln, Ost\"  \n",
         "y x town\n1,5 1 Zürich\n-2,0 0 \"Saint Étienne\"\n1250,25 1 \"Köln, Ost\"\n",
         "\"y\" \"x\" \"town\"\n\"1\" 1.5 1 \"Zürich\"\n\"2\" -2 0 \"Saint Étienne\"\n\"3\" 1250.25 1 \"Köln, Ost\"\n",
         "\"\",y,x,town\n1,\"1,5\",1,Zürich\n2,-2,0,Saint Étienne\n3,\"1250,25\",1,\"Köln, Ost\"\n",
