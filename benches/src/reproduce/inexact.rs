@@ -29,9 +29,10 @@ pub fn german_credit(size: Size) -> Outcome<Vec<Panel>> {
             .map(f64::abs)
         }));
 
-        // Far more deep replicas than a run needs, so that their variances can be measured.
+        // Far more deep replicas than a run needs, so that their variances can be measured. The rates are those
+        // of one state: a long average can fall faster.
         let settings =
-            Settings { samples: Some(8), first_share: Some(1.0), decay: Some(2.5), ..Settings::default() };
+            Settings { samples: Some(1), first_share: Some(1.0), decay: Some(2.5), ..Settings::default() };
         let deep = trusted(estimator.settings(settings).replicas(size.pick(320, 2000)).run()?)?;
         let measured = deep.levels[1..].iter().filter(|level| level.replicas >= 8);
         let points: Vec<_> =

@@ -19,7 +19,7 @@ mod kernel;
 mod results;
 
 use ndarray::{Array2, Array3, ArrayRef2, ArrayRef3, Axis};
-use ububu_core::{Potential, Quantities, Reference, Result, StreamKey, Target, require};
+use ububu_core::{Error, Potential, Quantities, Reference, Result, StreamKey, Target, require};
 use ububu_dynamics::{Batches, Minibatch, Phase};
 use ububu_mlmc::{Job, Observer, Scheduler};
 
@@ -218,7 +218,10 @@ impl<'a> Sampler<'a> {
             }
             reference.colour(walk.positions(), &mut points);
             model.evaluate(&points, &mut values, &mut scratch)?;
-            model.require_finite(&values)?;
+            model.require_finite(&values).map_err(|error| {
+                let diverged = || Error::Unreliable("a chain diverged; try a smaller step size".into());
+                if points.iter().all(|x| x.abs() < 1e50) { error } else { diverged() }
+            })?;
             record(slots, sample, weight, &values);
             weights[sample % slot_count] += weight;
         }

@@ -9,10 +9,11 @@ use crate::{Gradients, Method, Plan, Sampler};
 pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result<Plan> {
     let (dynamics, exact_step_size, rate) = contracting_dynamics(tuner, survey)?;
     // SVRG takes two minibatches a step, so it saves nothing below a period of 4. The levels' variances begin to
-    // fall only once an anchor lasts no longer than a chain takes to forget it, which is about one exact step.
-    let shortest = if method == Method::UbubuSvrg { 4 } else { 2 };
+    // fall only once an anchor lasts no longer than one exact step, or two if there is no minibatch noise.
+    let (shortest, lifetime) = if method == Method::UbubuSvrg { (4, 1.0) } else { (2, 2.0) };
     let candidate = |period: u64| {
-        let step_size = tuner.settings.step_size.unwrap_or(exact_step_size * (2.0 / period as f64).min(1.0));
+        let step_size =
+            tuner.settings.step_size.unwrap_or(exact_step_size * (lifetime / period as f64).min(1.0));
         let plan = plan_with(tuner, survey, (dynamics, step_size, rate), tuner.gradients(method, period))?;
         Ok(Plan { method, ..plan })
     };
@@ -22,6 +23,11 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     }
     let mut best = candidate(shortest)?;
     for period in [2 * shortest, 4 * shortest] {
+        // A short run cannot repay another pilot.
+        if cost_of_precision(tuner, &best) / tuner.precision().powi(2) < 10.0 * tuner.scheduler.work() as f64
+        {
+            break;
+        }
         let next = candidate(period)?;
         if cost_of_precision(tuner, &next) >= cost_of_precision(tuner, &best) {
             break;

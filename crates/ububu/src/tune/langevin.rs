@@ -119,6 +119,9 @@ pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result
         _ => 0.05,
     };
     let first_step_size = if survey.misfit < 0.2 { 1.5 } else { 1.0 };
+    // A scheme of strong order 1 needs far shorter steps, and the Euler schemes are unstable without them.
+    let is_crude = tuner.settings.dynamics.is_some_and(|dynamics| dynamics.scheme.strong_order() < 2);
+    let first_step_size = if is_crude { 0.25 * first_step_size } else { first_step_size };
     let mut tried = None;
     for (friction, step_size) in [(1.1, first_step_size), (1.6, 0.5 * first_step_size)] {
         let dynamics = tuner.settings.dynamics.unwrap_or(Dynamics::harmonic(friction));
@@ -126,7 +129,7 @@ pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result
         if tried.replace((dynamics, step_size)) == Some((dynamics, step_size)) {
             break;
         }
-        let rate = tuner.contraction_rate(&survey.reference, dynamics, step_size, least_rate)?;
+        let rate = tuner.contraction_rate(survey, dynamics, step_size, least_rate)?;
         if rate >= least_rate {
             return Ok((dynamics, step_size, rate.min(dynamics.friction)));
         }

@@ -1,8 +1,8 @@
 use ndarray::{Array1, Axis};
-use ububu_core::{Reference, Result, Stream};
+use ububu_core::{Result, Stream};
 use ububu_dynamics::{Chains, Dynamics, Integrator, Phase};
 
-use super::{Tuner, WIDE, largest};
+use super::{Survey, Tuner, WIDE, largest};
 
 /// Pairs of chains at one step size, on shared noise, from independent wide starts.
 struct Pairs {
@@ -26,12 +26,19 @@ impl Tuner<'_> {
     /// and modes.
     pub(super) fn contraction_rate(
         &self,
-        reference: &Reference,
+        survey: &Survey,
         dynamics: Dynamics,
         step_size: f64,
         least_rate: f64,
     ) -> Result<f64> {
-        let (model, dim) = (self.model, self.model.dim());
+        let (model, dim, reference) = (self.model, self.model.dim(), &survey.reference);
+        // A unit reference says nothing of the posterior's scales, and in such units a distance can grow for a
+        // while as position turns into velocity.
+        let (scales, slack) = if self.settings.unwhitened {
+            (survey.sample.position.std_axis(Axis(0), 0.0), 12.0)
+        } else {
+            (Array1::ones(dim), 4.0)
+        };
         // A log-concave density cannot hide a region where chains part, so a smaller probe will do.
         let (blocks, wanted_fall) =
             if model.target.is_log_concave() { (2, 1e3f64.ln()) } else { (4, 1e4f64.ln()) };
@@ -39,10 +46,12 @@ impl Tuner<'_> {
         let integrator = Integrator::new(dynamics, step_size)?;
         let start = |_| {
             let mut stream = self.stream();
-            Pairs {
-                sides: [(); 2].map(|()| Chains::new(Phase::random(width, dim, WIDE, &mut stream))),
-                stream,
-            }
+            let sides = [(); 2].map(|()| {
+                let mut phase = Phase::random(width, dim, WIDE, &mut stream);
+                phase.position *= &scales;
+                Chains::new(phase)
+            });
+            Pairs { sides, stream }
         };
         let mut blocks: Vec<Pairs> = (0..blocks).map(start).collect();
         let log_distance = |blocks: &[Pairs]| {
@@ -68,7 +77,7 @@ impl Tuner<'_> {
             // The first fall can be quick while a slow direction lingers, so the later half must agree.
             let rate = (fall(0) / time(0)).min(fall(last / 2) / time(last / 2));
             let is_hopeless =
-                fall(0) < least_rate * time(0) - 4.0 || least_rate * time(0) > wanted_fall || last > 1000;
+                fall(0) < least_rate * time(0) - slack || least_rate * time(0) > wanted_fall || last > 1000;
             if (last >= 2 && fall(0) >= wanted_fall) || is_hopeless {
                 return Ok(rate);
             }

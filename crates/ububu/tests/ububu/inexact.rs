@@ -111,15 +111,17 @@ fn level_variances_fall_at_each_methods_rate() {
     ] {
         let settings = Settings {
             step_size: Some(0.1),
-            samples: Some(10),
+            samples: Some(1),
+            burn_in: Some(40),
+            burn_in_growth: Some(40),
             first_share: Some(1.0),
             decay: Some(2.5),
             ..settings
         };
         let run =
             Estimator::new(&target).method(method).settings(settings).replicas(4000).seed(1).run().unwrap();
-        let fall = (run.levels[1].variance.unwrap() / run.levels[4].variance.unwrap()).cbrt();
-        assert!((0.75..1.33).contains(&(fall / rate)), "{method}: {fall}");
+        let fall = (run.levels[2].variance.unwrap() / run.levels[5].variance.unwrap()).cbrt();
+        assert!((0.75..1.33).contains(&(fall / rate)), "{method}: {fall} from {:?}", run.levels);
     }
 }
 

@@ -8,7 +8,7 @@ fn tiny_runs_with_almost_no_burn_in_average_to_the_truth_and_the_base_level_does
     let (target, (_, variance)) = (log_gamma(4, 10.0), log_gamma_moments(10.0));
     for sampling in [Sampling::Stratified, Sampling::SingleTerm] {
         let settings = Settings { base_level: Some(2), sampling: Some(sampling), ..Settings::default() };
-        let estimator = Estimator::new(&target).method(Method::Uld).replicas(32).threads(1);
+        let estimator = Estimator::new(&target).method(Method::Uld).replicas(96).threads(1);
         let mut plan = estimator.clone().settings(settings).seed(1).plan().unwrap();
         let Sampler::Uld(uld) = &mut plan.sampler else { panic!("uld has its own chains") };
         // Chains start three times too wide, and only the corrections after meeting take that out.
