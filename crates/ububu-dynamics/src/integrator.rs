@@ -15,8 +15,8 @@ pub struct Dynamics {
     pub friction: f64,
     /// ω. With 1, a standard Gaussian is integrated exactly. With 0, the kick applies the whole gradient.
     pub frequency: f64,
-    /// Each component of the force is clipped to ± this / h, which stops a steep gradient from throwing a
-    /// chain away and vanishes with h. `None` does not clip.
+    /// Each component of ∇U is clipped to within this / h of the range from 0 to ω²z. That stops a steep wall
+    /// from throwing a chain away, leaves a flat tail alone, and vanishes with h. `None` does not clip.
     pub taming: Option<f64>,
 }
 
@@ -189,7 +189,8 @@ impl Integrator {
             || {
                 if stale {
                     for (force, z) in flat_mut(force).iter_mut().zip(flat(&phase.position)) {
-                        *force = (*force - stiffness * z).clamp(-limit, limit);
+                        let pull = stiffness * z;
+                        *force = force.max(pull.min(0.0) - limit).min(pull.max(0.0) + limit) - pull;
                     }
                 }
                 add_scaled(flat_mut(&mut phase.velocity), -fraction * self.step_size, flat(force));

@@ -261,7 +261,7 @@ impl MetropolisChains {
     }
 
     /// Makes one move of every chain, each along its own draw of `trajectory`. Returns the mean probability
-    /// of acceptance.
+    /// of acceptance of the proposals inside the support, which is what the step size controls.
     pub fn step(
         &mut self,
         mut trajectory: impl FnMut(&mut Stream) -> Trajectory,
@@ -289,8 +289,16 @@ impl MetropolisChains {
                 row_mut(kept, chain).iter_mut().zip(momentum).for_each(|(kept, p)| *kept = sign * p);
             }
         }
-        // `max` turns the NaN of an overflowed trajectory into a rejection.
-        let chance = |chain| self.leapfrog.log_ratio(chain).exp().max(0.0).min(1.0);
-        Ok((0..width).map(chance).sum::<f64>() / width as f64)
+        let inside = self
+            .leapfrog
+            .lanes
+            .iter()
+            .zip(&self.leapfrog.ends.energy)
+            .filter(|(_, energy)| energy.is_finite());
+        let chances = inside
+            .map(|(&(chain, _), _)| self.leapfrog.log_ratio(chain))
+            .map(|ratio| if ratio.is_nan() { 0.0 } else { ratio.min(0.0).exp() });
+        let (count, sum) = chances.fold((0.0, 0.0), |(count, sum), chance| (count + 1.0, sum + chance));
+        Ok(sum / f64::max(count, 1.0))
     }
 }

@@ -8,7 +8,7 @@ const MAX_REPLICAS: u64 = 1_000_000_000_000;
 pub enum Budget {
     /// One stage with this many replicas at level 0.
     Replicas(u64),
-    /// Up to three stages, sized so that every [squared error](crate::Hierarchy::squared_errors) ends at
+    /// Up to four stages, sized so that every [squared error](crate::Hierarchy::squared_errors) ends at
     /// most `precision`². A miss is possible, since no stage may be judged by its own replicas.
     Precision {
         /// The largest error wanted.
@@ -69,23 +69,23 @@ impl Budget {
             // A pilot can be wrong by a factor of two or three. Either absorb that, where it is cheap, or
             // give the first stage so little weight that the later ones can make up for it.
             let needed = forecast / allowed;
-            if 2.5 * needed <= 2.0 * least {
-                let size = least.max(2.5 * needed);
+            if 3.0 * needed <= 2.0 * least {
+                let size = least.max(3.0 * needed);
                 return stage(size, 1.0, true, size);
             }
             let size = least.max(needed / 2.0);
-            return stage(size, (size / (2.5 * needed)).min(0.4), false, (1.5 * needed).max(2.0 * least));
+            return stage(size, (size / (3.0 * needed)).min(0.3), false, (1.5 * needed).max(2.0 * least));
         };
         let weight = 1.0 - history.weight;
         let used = history.weight.powi(2) * history.worst_squared_error;
         // Aim below the limit, to leave room for an outlier. If one has already used up the error allowed,
         // no amount of work can mend that, so do not try.
-        let left = (0.75 * allowed - used).max(0.35 * used);
+        let left = (0.8 * allowed - used).max(0.3 * used);
         let needed = weight * weight * history.worst_squared_error * history.effective_size / left;
-        if history.stages == 1 && needed > 4.0 * least {
-            return stage(0.5 * needed, 0.5 * weight, false, 1.1 * needed);
+        if history.stages < 3 && needed > 2.0 * least {
+            return stage(0.6 * needed, 0.5 * weight, false, 1.2 * needed);
         }
-        let size = least.max(1.2 * needed);
+        let size = least.max(1.3 * needed);
         stage(size, weight, true, size)
     }
 }

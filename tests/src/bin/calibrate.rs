@@ -38,7 +38,7 @@ fn main() -> ExitCode {
     let options = Options::parse();
     let mut chosen = cases();
     chosen.retain(|case| {
-        options.filters.is_empty() || options.filters.iter().any(|part| case.name.contains(part))
+        options.filters.is_empty() || options.filters.iter().any(|part| selects(part, case.name))
     });
     if chosen.is_empty() {
         let names: Vec<_> = cases().iter().map(|case| case.name).collect();
@@ -73,6 +73,11 @@ fn main() -> ExitCode {
         }
     }
     ExitCode::from(u8::from(failed))
+}
+
+/// A filter that is a whole name selects that target alone.
+fn selects(filter: &str, name: &str) -> bool {
+    if cases().iter().any(|case| case.name == filter) { name == filter } else { name.contains(filter) }
 }
 
 /// Shows one example of each kind of message, where messages of a kind differ only in their numbers.

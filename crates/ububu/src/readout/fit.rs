@@ -1,9 +1,9 @@
-use ndarray::{Array1, Array2, ArrayRef2, Axis};
-use ububu_core::simd::dot;
+use ndarray::{Array2, ArrayRef2, Axis};
+use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Result, row};
 use ububu_dynamics::metropolis::States;
 
-use super::{Kind, Linearisation, Readout};
+use super::{CONTROLS, Kind, Linearisation, Readout, controls};
 use crate::model::Model;
 
 impl Readout {
@@ -20,8 +20,7 @@ impl Readout {
             linearisation.apply(&displacements, &mut out);
             by_quantity(&out)
         };
-        let linear = linearised(&sample.gradient);
-        let quadratic = linearised(&sample.position) * &linear - 1.0;
+        let (u, w) = (linearised(&sample.position), linearised(&sample.gradient));
         let values = by_quantity(&values);
 
         let mut readout = Self {
@@ -35,10 +34,12 @@ impl Readout {
             coefficients: Default::default(),
         };
         for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {
-            let controls = [row(&linear, quantity), row(&quadratic, quantity)];
-            let first = Regression::of(&values.to_owned(), controls);
-            let squares = values.mapv(|value| (value - first.intercept).powi(2));
-            let second = Regression::of(&squares, controls);
+            let states: Vec<_> =
+                row(&u, quantity).iter().zip(row(&w, quantity)).map(|(&u, &w)| controls(u, w)).collect();
+            let controls = std::array::from_fn(|k| states.iter().map(|state| state[k]).collect());
+            let first = Regression::of(&values.to_vec(), &controls);
+            let squares = values.mapv(|value| (value - first.intercept).powi(2)).to_vec();
+            let second = Regression::of(&squares, &controls);
             let variance = second.intercept.max(0.25 * second.mean);
             let is_indicator = model.indicators[quantity];
             // What does not vary in the sample has only rounding to set its scale.
@@ -49,53 +50,59 @@ impl Readout {
             readout.kinds.push(if is_indicator { Kind::Indicator } else { Kind::Ordinary });
             readout.residuals.push(if varies { [first.residual, second.residual] } else { [0.0; 2] });
             readout.kurtoses.push(if varies { 1.0 + second.variance / second.mean.powi(2) } else { 0.0 });
-            let slopes = first.slopes.map(|slope| slope / scale).into_iter();
-            let slopes = slopes.chain(second.slopes.map(|slope| slope / scale / scale));
-            readout
-                .coefficients
-                .iter_mut()
-                .zip(slopes)
-                .for_each(|(coefficients, slope)| coefficients.push(slope));
+            for k in 0..CONTROLS {
+                readout.coefficients[0][k].push(first.slopes[k] / scale);
+                readout.coefficients[1][k].push(second.slopes[k] / scale / scale);
+            }
         }
         Ok(readout)
     }
 }
 
-/// Least squares on two controls.
+/// Least squares on the controls.
 struct Regression {
     mean: f64,
     variance: f64,
-    /// The fit where both controls are zero, which is a better estimate than the mean.
+    /// The fit where every control is zero, which is a better estimate than the mean.
     intercept: f64,
-    slopes: [f64; 2],
+    slopes: [f64; CONTROLS],
     /// The share of the variance that is left.
     residual: f64,
 }
 
 impl Regression {
-    fn of(response: &Array1<f64>, controls: [&[f64]; 2]) -> Self {
+    /// By Gram–Schmidt, passing over a control that does not clearly add to those before it.
+    fn of(response: &[f64], controls: &[Vec<f64>; CONTROLS]) -> Self {
         let count = response.len() as f64;
         let centred = |values: &[f64]| {
             let mean = values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / count;
             (mean, values.iter().map(|value| value - mean).collect::<Vec<_>>())
         };
-        let (mean, y) = centred(response.as_slice().expect("an owned vector is contiguous"));
-        let [(a_mean, a), (b_mean, b)] = controls.map(centred);
-        let (aa, ab, bb, ay, by, yy) =
-            (dot(&a, &a), dot(&a, &b), dot(&b, &b), dot(&a, &y), dot(&b, &y), dot(&y, &y));
-        let determinant = aa * bb - ab * ab;
-        let slopes = [(bb * ay - ab * by) / determinant, (aa * by - ab * ay) / determinant];
-        let solved = determinant > 1e-9 * aa * bb && slopes.iter().all(|slope| slope.is_finite());
-        let slopes = if solved { slopes } else { [0.0; 2] };
-        // Where the controls' means are far from zero, as beside a boundary, do not follow them far.
-        let shift =
-            (slopes[0] * a_mean + slopes[1] * b_mean).min((yy / count).sqrt()).max(-(yy / count).sqrt());
-        Self {
-            mean,
-            variance: yy / count,
-            intercept: mean - shift,
-            slopes,
-            residual: (1.0 - (slopes[0] * ay + slopes[1] * by) / yy).max(0.0),
+        let (mean, mut rest) = centred(response);
+        let total = dot(&rest, &rest);
+        let (mut slopes, mut means) = ([0.0; CONTROLS], [0.0; CONTROLS]);
+        // Orthogonal columns, each with its coefficients on the controls.
+        let mut basis: Vec<(Vec<f64>, [f64; CONTROLS])> = Vec::new();
+        for (k, control) in controls.iter().enumerate() {
+            let ((control_mean, mut column), mut recipe) = (centred(control), [0.0; CONTROLS]);
+            (means[k], recipe[k]) = (control_mean, 1.0);
+            let size = dot(&column, &column);
+            for (earlier, its_recipe) in &basis {
+                let overlap = dot(&column, earlier) / dot(earlier, earlier);
+                add_scaled(&mut column, -overlap, earlier);
+                add_scaled(&mut recipe, -overlap, its_recipe);
+            }
+            let slope = dot(&rest, &column) / dot(&column, &column);
+            let noise: f64 = rest.iter().zip(&column).map(|(y, x)| ((y - slope * x) * x).powi(2)).sum();
+            if dot(&column, &column) > 1e-9 * size && dot(&rest, &column).powi(2) > 6.0 * noise {
+                add_scaled(&mut rest, -slope, &column);
+                add_scaled(&mut slopes, slope, &recipe);
+                basis.push((column, recipe));
+            }
         }
+        // Where the controls' means are far from zero, as beside a boundary, do not follow them far.
+        let sd = (total / count).sqrt();
+        let intercept = mean - dot(&slopes, &means).min(sd).max(-sd);
+        Self { mean, variance: total / count, intercept, slopes, residual: dot(&rest, &rest) / total }
     }
 }

@@ -64,7 +64,7 @@ impl Histogram {
     /// states would add more noise than it takes away bias, and is left out.
     pub fn of<E>(sum: &Sum<(E, Self)>, quantities: usize, samples: u64) -> Self {
         let draws = |level| sum.pooled(level).map_or(0, |moments| moments.count() * samples);
-        let depth = 1 + (1..).take_while(|&level| draws(level) >= 2000).count();
+        let depth = 1 + (1..).take_while(|&level| draws(level) >= 300).count();
         let mut all = Self::new(quantities);
         for stage in sum.stages() {
             for level in stage.levels.iter().take(depth) {

@@ -1,9 +1,9 @@
 //! What is read from the chains, and how it becomes means and variances.
 //!
 //! A quantity f is standardised as g = (f − centre) / scale. Its two outputs are g and g², each less a fitted
-//! combination of two control variates whose means are zero. With u the standardised linearisation of f, and
-//! w the same linear function of the whitened gradient, they are w and uw − 1. On the reference Gaussian
-//! w = u, so a linear quantity's outputs are constant.
+//! combination of three control variates whose means are zero. With u the standardised linearisation of f, and
+//! w the same linear function of the whitened gradient, they are w, uw − 1 and u²w − 2u. On the reference
+//! Gaussian w = u, so a linear quantity's outputs are constant. The third takes out most of the skew.
 
 mod fit;
 mod histogram;
@@ -15,6 +15,14 @@ pub(crate) use reader::{Controls, Reader};
 use ububu_mlmc::{Estimate, Moments, Sum};
 
 use self::linear::Linearisation;
+
+const CONTROLS: usize = 3;
+
+/// uᵏw − kuᵏ⁻¹ for k = 0, 1, 2. Integration by parts shows that each has mean zero.
+#[inline(always)]
+fn controls(u: f64, w: f64) -> [f64; CONTROLS] {
+    [w, u * w - 1.0, u * (u * w - 2.0)]
+}
 
 /// How far a quantity's errors can be estimated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,8 +47,8 @@ pub(crate) struct Readout {
     pub linearisation: Linearisation,
     /// `uld`'s forecast of each output's mean at level 1, which halves with each level. It may be empty.
     pub forecast: Vec<f64>,
-    /// The coefficients of w and of uw − 1 in g, and then in g².
-    coefficients: [Vec<f64>; 4],
+    /// The coefficients of each control in g, and then in g².
+    coefficients: [[Vec<f64>; CONTROLS]; 2],
 }
 
 /// A quantity's mean and variance, in units of its scale and about its centre. Both are unbiased.
@@ -58,6 +66,18 @@ impl Readout {
     /// Every g, and then every g².
     pub fn outputs(&self) -> usize {
         2 * self.len()
+    }
+
+    /// Leaves this share of what the controls would take out.
+    pub fn weakened(&self, share: f64) -> Self {
+        let mut weakened = self.clone();
+        weakened
+            .coefficients
+            .iter_mut()
+            .flatten()
+            .flatten()
+            .for_each(|coefficient| *coefficient *= 1.0 - share);
+        weakened
     }
 
     pub fn paired_outputs(&self) -> Vec<(usize, usize)> {

@@ -73,8 +73,8 @@ impl<'a> Reader<'a> {
 
         let count = readout.len();
         let w = if let Controls::Force(_) = controls { &*w } else { &*u };
-        let [first_w, first_uw, second_w, second_uw] =
-            readout.coefficients.each_ref().map(|column| &column[..count]);
+        let [of_first, of_second] =
+            readout.coefficients.each_ref().map(|columns| columns.each_ref().map(|column| &column[..count]));
         vectorized(
             #[inline(always)]
             || {
@@ -94,9 +94,10 @@ impl<'a> Reader<'a> {
                     }
                     let (u, w) = (&row(u, chain)[..count], &row(w, chain)[..count]);
                     for i in 0..count {
-                        let quadratic = u[i] * w[i] - 1.0;
-                        first[i] -= weight * (first_w[i] * w[i] + first_uw[i] * quadratic);
-                        second[i] -= weight * (second_w[i] * w[i] + second_uw[i] * quadratic);
+                        for (k, control) in super::controls(u[i], w[i]).into_iter().enumerate() {
+                            first[i] -= weight * control * of_first[k][i];
+                            second[i] -= weight * control * of_second[k][i];
+                        }
                     }
                 }
             },

@@ -61,6 +61,12 @@ impl Summary<'_> {
         mean.variance += rounding.powi(2);
         variance.variance += 4.0 * variance.value.abs() * rounding.powi(2);
 
+        // Squares lean to the right, and the runs that miss their tail are those that do not show it.
+        let least_skewness = 1.5 / self.sum.effective_size().sqrt();
+        if variance.skewness.abs() < least_skewness {
+            variance.skewness = least_skewness;
+        }
+
         let sd = variance.value.max(0.0).sqrt();
         // A correction that is too rare to have been seen is missing from both the estimate and its variance.
         let unseen = self.plan.unseen_correction / self.draws();

@@ -27,6 +27,9 @@ pub(super) fn adapt(
         Proposal::Langevin => (0.85, 2.0),
         Proposal::RandomWalk => (0.4, 5.0),
     };
+    // No step is short enough to get past a jump or a wrong gradient, so short steps must settle for less.
+    let natural = 0.3 * (chains.states.position.ncols() as f64).powf(-0.5);
+    let wanted = (wanted + 0.1 * (kind.step_size / natural).log2().min(0.0)).max(0.3);
     let accepted = chains.step(|stream| kind.draw(stream), stream, potential)?;
     kind.step_size = (kind.step_size * (gain * (accepted - wanted)).exp()).clamp(1e-8, longest);
     Ok(())

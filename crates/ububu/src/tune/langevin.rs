@@ -6,7 +6,7 @@ use super::refit::misfit;
 use super::suitability::full_fall;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::estimator::Goal;
-use crate::sampler::{Extra, Task};
+use crate::sampler::{Extra, Setting, Task};
 use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
@@ -33,6 +33,10 @@ pub(super) fn plan_with(
     let (settings, full_fall) = (tuner.settings, full_fall(dynamics.scheme, gradients));
     let counts: &[u64] =
         if survey.misfit < NEARLY_GAUSSIAN && full_fall == 16.0 { &[32, 8] } else { &[32, 16, 8] };
+    // What perfect controls leave comes from rare excursions, whose variance a short run cannot measure. So
+    // leave enough ordinary noise to drown them.
+    let share = 0.6 * survey.misfit.min(FAR_FROM_GAUSSIAN) * (tuner.precision() / 0.01).min(1.0);
+    let readout = survey.readout.weakened(share);
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
     let (mut langevin, pilot) = loop {
         // The error that burn-in leaves must fall faster than that of the step size.
@@ -48,20 +52,30 @@ pub(super) fn plan_with(
             block_width: tuner.block_width(0.0),
         };
         let task = Task::Pilot { counts, key: tuner.key() };
-        let sum = Sampler::Langevin(langevin).run(survey.setting(tuner), task, tuner.scheduler)?;
+        let sum = Sampler::Langevin(langevin).run(
+            Setting { readout: &readout, ..survey.setting(tuner) },
+            task,
+            tuner.scheduler,
+        )?;
         let pilot = Pilot::new(survey, &sum, langevin.samples, full_fall);
-        if halvings_left == 0 || !pilot.is_too_coarse() {
+        if halvings_left == 0 || !pilot.is_too_coarse(tuner) {
             break (langevin, pilot);
         }
         (halvings_left, step_size) = (halvings_left - 1, step_size / 2.0);
     };
 
-    let decay = tuner.decay(full_fall, pilot.fall);
+    // Away from the Gaussian, rare excursions that a pilot does not see slow the fall.
+    let decay = tuner.decay(full_fall, if survey.misfit < NEARLY_GAUSSIAN { pilot.fall } else { 0.0 });
     let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0));
     // The squared error times the number of states averaged at level 0.
     let pilot_samples = langevin.samples as f64;
-    // The pilot may not have seen an event at all, and a probability needs its draws all the same.
-    let least_cost = f64::from(tuner.model.indicators.contains(&true));
+    // What the controls leave has a long tail, which a pilot mostly misses. It grows with the misfit, by rules
+    // of thumb fitted on log-gamma targets and logistic regressions.
+    let misfit = survey.misfit.min(FAR_FROM_GAUSSIAN);
+    let (tail_cost, tail_draws, tail_share) =
+        (80.0 * misfit.powi(4), 1e5 * misfit.powi(2), 2.0 * misfit.powi(2));
+    // Nor need the pilot have seen an event, whose probability needs its draws all the same.
+    let least_cost = tail_cost.max(f64::from(tuner.model.indicators.contains(&true))) / step_size.min(1.0);
     let cost_of_precision = |share: f64| (pilot.worst_variance(share, decay) * pilot_samples).max(least_cost);
     let precision = tuner.precision();
     let residual = if langevin.control == Control::None {
@@ -69,7 +83,8 @@ pub(super) fn plan_with(
     } else {
         largest(survey.readout.residuals.iter().map(|r| r[0]))
     };
-    let quantile_draws = tuner.draws_for_quantiles(residual);
+    let least_draws = tuner.draws_for_quantiles(residual).max(tail_draws) / step_size.min(1.0);
+    let best_share = best_share.max(tail_share);
     let draws = cost_of_precision(best_share) / precision.powi(2);
 
     // Long replicas spread the burn-in, and many replicas make the intervals hold.
@@ -78,7 +93,7 @@ pub(super) fn plan_with(
         Goal::Replicas(replicas) => (10.0 * burn_in, replicas as f64),
         Goal::Precision(_) => {
             let samples =
-                (draws.max(quantile_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
+                (draws.max(least_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
             (samples, draws / samples / 2.0)
         }
     };
@@ -91,12 +106,12 @@ pub(super) fn plan_with(
         law: LevelLaw { first_share, decay, sampling: settings.sampling.unwrap_or_default() },
         least_replicas: least_replicas(
             variance_forecast / precision.powi(2),
-            quantile_draws / langevin.samples as f64,
+            least_draws / langevin.samples as f64,
         ),
         variance_forecast,
         method: Method::Ububu,
         reference: survey.reference.clone(),
-        readout: survey.readout.clone(),
+        readout,
         unseen_correction: unseen_correction(tuner, survey)?,
         messages: Vec::new(),
     })
@@ -106,6 +121,11 @@ pub(super) fn plan_with(
 pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result<(Dynamics, f64, f64)> {
     if let Some(defect) = &survey.defect {
         return Err(Error::Unreliable(defect.clone()));
+    }
+    if survey.has_heavy_tails {
+        return Err(Error::Unreliable(
+            "the density has heavy tails, in which chains on shared noise drift apart".into(),
+        ));
     }
     if tuner.requested == Method::Auto
         && tuner.model.dim() <= HIGH_DIMENSION
@@ -118,7 +138,7 @@ pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result
         Method::Auto => 0.5,
         _ => 0.05,
     };
-    let first_step_size = if survey.misfit < 0.2 { 1.5 } else { 1.0 };
+    let first_step_size = if survey.misfit < NEARLY_GAUSSIAN { 1.5 } else { 1.0 };
     // A scheme of strong order 1 needs far shorter steps, and the Euler schemes are unstable without them.
     let is_crude = tuner.settings.dynamics.is_some_and(|dynamics| dynamics.scheme.strong_order() < 2);
     let first_step_size = if is_crude { 0.25 * first_step_size } else { first_step_size };
@@ -176,9 +196,12 @@ impl Pilot {
     }
 
     /// Whether level 0 is so far off that halving its step would be cheaper than correcting it.
-    pub fn is_too_coarse(&self) -> bool {
-        self.worst(1) > 0.5 * self.worst(0) + 1e-4
-            || (self.fall < (0.75 * self.full_fall).min(4.0) && self.worst(2) > 0.05 * self.worst(0) + 1e-5)
+    pub fn is_too_coarse(&self, tuner: &Tuner<'_>) -> bool {
+        // A correction that a few replicas can afford is not worth another pilot.
+        let negligible = 20.0 * tuner.precision().min(0.01).powi(2);
+        self.worst(1) > 1.6 / self.full_fall * self.worst(0) + negligible
+            || (self.fall < (0.75 * self.full_fall).min(4.0)
+                && self.worst(2) > 0.05 * self.worst(0) + 0.1 * negligible)
     }
 
     /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so

@@ -127,9 +127,9 @@ impl<'a> Tuner<'a> {
 }
 
 /// The least size of a stage, for a run that is forecast to need `needed` replicas for its precision, and
-/// needs `for_quantiles` in any case.
-fn least_replicas(needed: f64, for_quantiles: f64) -> u64 {
-    let least = if needed < 0.8 * for_quantiles { for_quantiles.max(LEAST_REPLICAS) } else { LEAST_REPLICAS };
+/// needs `in_any_case`.
+fn least_replicas(needed: f64, in_any_case: f64) -> u64 {
+    let least = if needed < 0.8 * in_any_case { in_any_case.max(LEAST_REPLICAS) } else { LEAST_REPLICAS };
     (least as u64).next_multiple_of(16)
 }
 

@@ -39,10 +39,9 @@ impl Tuner<'_> {
         } else {
             (Array1::ones(dim), 4.0)
         };
-        // A log-concave density cannot hide a region where chains part, so a smaller probe will do.
-        let (blocks, wanted_fall) =
-            if model.target.is_log_concave() { (2, 1e3f64.ln()) } else { (4, 1e4f64.ln()) };
-        let width = if model.target.is_log_concave() { 8 } else { 16 };
+        // A log-concave density near its Gaussian hides no region where chains part, so a small probe will do.
+        let is_easy = model.target.is_log_concave() && survey.misfit < 0.25;
+        let (blocks, width, wanted_fall) = if is_easy { (2, 8, 1e3f64.ln()) } else { (4, 16, 1e4f64.ln()) };
         let integrator = Integrator::new(dynamics, step_size)?;
         let start = |_| {
             let mut stream = self.stream();

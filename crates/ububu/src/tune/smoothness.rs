@@ -6,7 +6,7 @@ use super::{Tuner, WIDE};
 use crate::model::BOUNDARY;
 
 /// The number of chords, each from a typical point to a wide one.
-const CHORDS: usize = 24;
+const CHORDS: usize = 32;
 /// The most stretches that are halved at once.
 const MAX_SUSPECTS: usize = 32;
 /// A stretch that still fails Simpson's rule at this length, in sds of each coordinate, is not smooth.

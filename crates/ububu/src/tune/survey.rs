@@ -18,6 +18,8 @@ pub(crate) struct Survey {
     pub(super) readout: Readout,
     /// Why the gradient does not tell the whole story of the density, if it does not.
     pub(super) defect: Option<String>,
+    /// Whether the density falls only like a power of the distance, in some direction.
+    pub(super) has_heavy_tails: bool,
     modes: usize,
 }
 
@@ -42,8 +44,16 @@ impl Survey {
         }
         let defect = if model.target.is_smooth() { None } else { tuner.find_defect(&reference, &sample)? };
         let mut readout = Readout::fit(model, &reference, &sample)?;
-        tuner.mark_heavy_tails(&reference, &mut readout)?;
-        Ok(Self { misfit: misfit(&sample), reference, sample, readout, defect, modes: modes.len() })
+        let has_heavy_tails = tuner.mark_heavy_tails(&reference, &mut readout)?;
+        Ok(Self {
+            misfit: misfit(&sample),
+            reference,
+            sample,
+            readout,
+            defect,
+            has_heavy_tails,
+            modes: modes.len(),
+        })
     }
 
     pub(super) fn setting<'a>(&'a self, tuner: &Tuner<'a>) -> Setting<'a> {

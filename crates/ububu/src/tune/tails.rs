@@ -1,4 +1,4 @@
-use ndarray::Array2;
+use ndarray::{Array2, s};
 use ububu_core::{Error, Reference, Result};
 
 use super::Tuner;
@@ -14,12 +14,23 @@ const HEAVY: f64 = 6.5;
 /// Below this the variance is not finite.
 const NO_VARIANCE: f64 = 2.2;
 
+/// One side of one quantity.
+struct Tail {
+    quantity: usize,
+    /// The α for which the mass beyond a value f falls like f^−α.
+    index: f64,
+    /// The same for the distance along the ray.
+    radial_index: f64,
+}
+
 impl Tuner<'_> {
     /// Marks the quantities whose sd has an error that cannot be trusted.
     ///
     /// A sample cannot be relied on for this, since the runs that go wrong are those that saw no extreme
     /// value. So this follows the density itself outwards, along the direction in which a quantity grows.
-    pub(super) fn mark_heavy_tails(&self, reference: &Reference, readout: &mut Readout) -> Result<()> {
+    ///
+    /// Returns whether the density itself has such a tail, and not just a function of its coordinates.
+    pub(super) fn mark_heavy_tails(&self, reference: &Reference, readout: &mut Readout) -> Result<bool> {
         // The coordinates of a log-concave density have exponential tails at worst.
         let first = if self.model.target.is_log_concave() { self.model.coordinates } else { 0 };
         let ordinary = |quantity: &usize| readout.kinds[*quantity] == Kind::Ordinary;
@@ -31,10 +42,8 @@ impl Tuner<'_> {
         followed.sort_by(|&a, &b| readout.residuals[b][1].total_cmp(&readout.residuals[a][1]));
         followed.truncate(MAX_FOLLOWED);
 
-        let indices = self.tail_indices(reference, readout, &followed)?;
-        if let Some((&quantity, index)) =
-            followed.iter().zip(&indices).find(|(_, index)| **index < NO_VARIANCE)
-        {
+        let tails = self.tails(reference, readout, &followed)?;
+        if let Some(&Tail { quantity, index, .. }) = tails.iter().find(|tail| tail.index < NO_VARIANCE) {
             return Err(Error::Unreliable(format!(
                 "`{}` has tails so heavy that it seems to have no variance (its tail index is {:.1}), so no interval \
                  for its mean can hold. Try a firmer prior, or report a transformation of it",
@@ -43,7 +52,7 @@ impl Tuner<'_> {
             )));
         }
         let heavy: Vec<_> =
-            followed.iter().zip(indices).filter(|(_, index)| *index < HEAVY).map(|(&q, _)| q).collect();
+            tails.iter().filter(|tail| tail.index < HEAVY).map(|tail| tail.quantity).collect();
         // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location.
         let suspicious = if heavy.is_empty() { 40.0 } else { 3.5 };
         for quantity in ordinary {
@@ -51,17 +60,12 @@ impl Tuner<'_> {
                 readout.kinds[quantity] = Kind::HeavyTailed;
             }
         }
-        Ok(())
+        Ok(tails.iter().any(|tail| tail.radial_index < HEAVY))
     }
 
-    /// For each quantity, the α of its heavier side, where the mass beyond f falls like f^−α. It is measured
-    /// where that mass is about e⁻⁶, the region that a run only just reaches.
-    fn tail_indices(
-        &self,
-        reference: &Reference,
-        readout: &Readout,
-        quantities: &[usize],
-    ) -> Result<Vec<f64>> {
+    /// Both tails of each quantity. They are measured where the mass beyond is about e⁻⁶, the region that a
+    /// run only just reaches.
+    fn tails(&self, reference: &Reference, readout: &Readout, quantities: &[usize]) -> Result<Vec<Tail>> {
         if quantities.is_empty() {
             return Ok(Vec::new());
         }
@@ -73,24 +77,21 @@ impl Tuner<'_> {
             if row == origin { 0.0 } else { sign * radius(row % POINTS) * directions[(ray / 2, i)] }
         });
         let energy = self.evaluate(reference, &positions)?.energy;
-        let index_of_ray = |ray: usize| -> Result<f64> {
+        let mut tails = Vec::new();
+        for ray in 0..2 * quantities.len() {
             let rarity = |point: usize| energy[ray * POINTS + point] - energy[origin] - radius(point).ln();
             let inner = (0..POINTS - 2).find(|&point| rarity(point) >= 6.0).unwrap_or(POINTS - 2);
             if rarity(inner + 1) > 50.0 {
-                return Ok(f64::INFINITY);
+                continue;
             }
-            let rows = ray * POINTS + inner;
-            let values =
-                self.model.values_at(reference, &positions.slice(ndarray::s![rows..rows + 2, ..]))?;
-            let quantity = quantities[ray / 2];
+            let (quantity, rows) = (quantities[ray / 2], ray * POINTS + inner);
+            let values = self.model.values_at(reference, &positions.slice(s![rows..rows + 2, ..]))?;
             let [near, far] = [0, 1].map(|row| (values[(row, quantity)] - readout.centres[quantity]).abs());
+            let fall = rarity(inner + 1) - rarity(inner);
             // A quantity that has levelled off is bounded on this side.
-            Ok(if far > 1.1 * near {
-                (rarity(inner + 1) - rarity(inner)) / (far / near).ln()
-            } else {
-                f64::INFINITY
-            })
-        };
-        (0..quantities.len()).map(|i| Ok(index_of_ray(2 * i)?.min(index_of_ray(2 * i + 1)?))).collect()
+            let index = if far > 1.1 * near { fall / (far / near).ln() } else { f64::INFINITY };
+            tails.push(Tail { quantity, index, radial_index: fall / (radius(1) / radius(0)).ln() });
+        }
+        Ok(tails)
     }
 }

@@ -25,12 +25,12 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
         tuner.settings.base_level.map_or(BASE_LEVELS.into_inner(), |level| (level, level));
     let (mut uld, readout, pilot) = loop {
         match piloted(tuner, survey, base_level) {
-            Ok((_, _, pilot)) if base_level < last && pilot.is_too_coarse() => base_level += 1,
+            Ok((_, _, pilot)) if base_level < last && pilot.is_too_coarse(tuner) => base_level += 1,
             Err(Error::Unreliable(_)) if base_level < last => base_level += 1,
             outcome => break outcome?,
         }
     };
-    if pilot.fall <= 2.0 && pilot.is_too_coarse() {
+    if pilot.fall <= 2.0 && pilot.is_too_coarse(tuner) {
         return Err(Error::Unreliable("the differences between step sizes do not shrink fast enough".into()));
     }
 
