@@ -1,12 +1,14 @@
 use ububu_core::{Error, Result};
 use ububu_dynamics::Dynamics;
-use ububu_mlmc::{LevelLaw, Sum};
+use ububu_mlmc::LevelLaw;
 
+use super::pilot::Pilot;
 use super::refit::misfit;
 use super::suitability::full_fall;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::estimator::Goal;
-use crate::sampler::{Extra, Setting, Task};
+use crate::readout::Readout;
+use crate::sampler::{Setting, Task};
 use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
@@ -24,21 +26,74 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
 }
 
 /// Tunes UBUBU with these gradients, from what [`contracting_dynamics`] found.
+///
+/// What the controls leave has a long tail, which a pilot mostly misses. The allowances for it grow with the
+/// misfit, by rules of thumb that were fitted on log-gamma targets and small regressions.
 pub(super) fn plan_with(
     tuner: &Tuner<'_>,
     survey: &Survey,
-    (dynamics, mut step_size, rate): (Dynamics, f64, f64),
+    contraction: (Dynamics, f64, f64),
     gradients: Gradients,
 ) -> Result<Plan> {
+    let (settings, precision, misfit) =
+        (tuner.settings, tuner.precision(), survey.misfit.min(FAR_FROM_GAUSSIAN));
+    // A short run cannot measure the variance of rare excursions, so leave enough ordinary noise to drown them.
+    let readout = survey.readout.weakened(0.6 * misfit * (precision / 0.01).min(1.0));
+    let (mut langevin, pilot) = piloted(tuner, survey, &readout, contraction, gradients)?;
+
+    let trusted_fall = if misfit < NEARLY_GAUSSIAN { pilot.fall } else { 0.0 };
+    let decay = tuner.decay(full_fall(langevin.dynamics.scheme, gradients), trusted_fall);
+    let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0)).max(2.0 * misfit.powi(2));
+    let first_share = settings.first_share.unwrap_or(best_share);
+
+    // Draws are the states averaged at level 0. Those of a short step are worth less.
+    let (pilot_samples, worth) = (langevin.samples as f64, langevin.step_size.min(1.0));
+    let has_events = tuner.model.indicators.contains(&true);
+    let least_cost = (80.0 * misfit.powi(4)).max(f64::from(has_events)) / worth;
+    let draws =
+        (pilot.worst_variance(first_share, decay) * pilot_samples).max(least_cost) / precision.powi(2);
+    let residual = match langevin.control {
+        Control::None => 1.0,
+        _ => largest(readout.residuals.iter().map(|residuals| residuals[0])),
+    };
+    let least_draws = tuner.draws_for_quantiles(residual).max(1e5 * misfit.powi(2)) / worth;
+
+    // Long replicas spread the burn-in, and many replicas make the intervals hold.
+    let burn_in = langevin.burn_in.max(langevin.burn_in_growth) as f64;
+    langevin.samples = settings.samples.unwrap_or(match tuner.goal {
+        Goal::Replicas(_) => 10.0 * burn_in,
+        Goal::Precision(_) => {
+            (draws.max(least_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples)
+        }
+    } as u64);
+    let replicas = draws / langevin.samples as f64;
+    langevin.block_width = tuner.main_block_width(replicas);
+    Ok(Plan {
+        sampler: Sampler::Langevin(langevin),
+        law: LevelLaw { first_share, decay, sampling: settings.sampling.unwrap_or_default() },
+        least_replicas: least_replicas(replicas, least_draws / langevin.samples as f64),
+        variance_forecast: replicas * precision.powi(2),
+        method: Method::Ububu,
+        reference: survey.reference.clone(),
+        readout,
+        unseen_correction: unseen_correction(tuner, survey)?,
+        messages: Vec::new(),
+    })
+}
+
+/// Pilots the first levels, and halves the step size until the finer ones are small corrections.
+fn piloted(
+    tuner: &Tuner<'_>,
+    survey: &Survey,
+    readout: &Readout,
+    (dynamics, mut step_size, rate): (Dynamics, f64, f64),
+    gradients: Gradients,
+) -> Result<(Langevin, Pilot)> {
     let (settings, full_fall) = (tuner.settings, full_fall(dynamics.scheme, gradients));
     let counts: &[u64] =
         if survey.misfit < NEARLY_GAUSSIAN && full_fall == 16.0 { &[32, 8] } else { &[32, 16, 8] };
-    // What perfect controls leave comes from rare excursions, whose variance a short run cannot measure. So
-    // leave enough ordinary noise to drown them.
-    let share = 0.6 * survey.misfit.min(FAR_FROM_GAUSSIAN) * (tuner.precision() / 0.01).min(1.0);
-    let readout = survey.readout.weakened(share);
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
-    let (mut langevin, pilot) = loop {
+    loop {
         // The error that burn-in leaves must fall faster than that of the step size.
         let growth = ((full_fall + 4.0).ln() / (rate * step_size)).ceil() as u64;
         let langevin = Langevin {
@@ -49,72 +104,17 @@ pub(super) fn plan_with(
             samples: (2 * growth).max(8),
             control: settings.control.unwrap_or(Langevin::best_control(dynamics, gradients)),
             gradients,
-            block_width: tuner.block_width(0.0),
+            block_width: tuner.block_width(),
         };
-        let task = Task::Pilot { counts, key: tuner.key() };
-        let sum = Sampler::Langevin(langevin).run(
-            Setting { readout: &readout, ..survey.setting(tuner) },
-            task,
-            tuner.scheduler,
-        )?;
+        let (setting, task) =
+            (Setting { readout, ..survey.setting(tuner) }, Task::Pilot { counts, key: tuner.key() });
+        let sum = Sampler::Langevin(langevin).run(setting, task, tuner.scheduler)?;
         let pilot = Pilot::new(survey, &sum, langevin.samples, full_fall);
         if halvings_left == 0 || !pilot.is_too_coarse(tuner) {
-            break (langevin, pilot);
+            return Ok((langevin, pilot));
         }
         (halvings_left, step_size) = (halvings_left - 1, step_size / 2.0);
-    };
-
-    // Away from the Gaussian, rare excursions that a pilot does not see slow the fall.
-    let decay = tuner.decay(full_fall, if survey.misfit < NEARLY_GAUSSIAN { pilot.fall } else { 0.0 });
-    let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0));
-    // The squared error times the number of states averaged at level 0.
-    let pilot_samples = langevin.samples as f64;
-    // What the controls leave has a long tail, which a pilot mostly misses. It grows with the misfit, by rules
-    // of thumb fitted on log-gamma targets and logistic regressions.
-    let misfit = survey.misfit.min(FAR_FROM_GAUSSIAN);
-    let (tail_cost, tail_draws, tail_share) =
-        (80.0 * misfit.powi(4), 1e5 * misfit.powi(2), 2.0 * misfit.powi(2));
-    // Nor need the pilot have seen an event, whose probability needs its draws all the same.
-    let least_cost = tail_cost.max(f64::from(tuner.model.indicators.contains(&true))) / step_size.min(1.0);
-    let cost_of_precision = |share: f64| (pilot.worst_variance(share, decay) * pilot_samples).max(least_cost);
-    let precision = tuner.precision();
-    let residual = if langevin.control == Control::None {
-        1.0
-    } else {
-        largest(survey.readout.residuals.iter().map(|r| r[0]))
-    };
-    let least_draws = tuner.draws_for_quantiles(residual).max(tail_draws) / step_size.min(1.0);
-    let best_share = best_share.max(tail_share);
-    let draws = cost_of_precision(best_share) / precision.powi(2);
-
-    // Long replicas spread the burn-in, and many replicas make the intervals hold.
-    let burn_in = langevin.burn_in.max(langevin.burn_in_growth) as f64;
-    let (samples, first_stage) = match tuner.goal {
-        Goal::Replicas(replicas) => (10.0 * burn_in, replicas as f64),
-        Goal::Precision(_) => {
-            let samples =
-                (draws.max(least_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples);
-            (samples, draws / samples / 2.0)
-        }
-    };
-    langevin.samples = settings.samples.unwrap_or(samples as u64);
-    langevin.block_width = tuner.block_width(first_stage);
-    let first_share = settings.first_share.unwrap_or(best_share);
-    let variance_forecast = cost_of_precision(first_share) / langevin.samples as f64;
-    Ok(Plan {
-        sampler: Sampler::Langevin(langevin),
-        law: LevelLaw { first_share, decay, sampling: settings.sampling.unwrap_or_default() },
-        least_replicas: least_replicas(
-            variance_forecast / precision.powi(2),
-            least_draws / langevin.samples as f64,
-        ),
-        variance_forecast,
-        method: Method::Ububu,
-        reference: survey.reference.clone(),
-        readout,
-        unseen_correction: unseen_correction(tuner, survey)?,
-        messages: Vec::new(),
-    })
+    }
 }
 
 /// Dynamics and a step size under which chains on shared noise come together, and the rate at which they do.
@@ -162,57 +162,4 @@ pub(super) fn contracting_dynamics(tuner: &Tuner<'_>, survey: &Survey) -> Result
 pub(super) fn unseen_correction(tuner: &Tuner<'_>, survey: &Survey) -> Result<f64> {
     let wide = misfit(&tuner.evaluate(&survey.reference, &tuner.draw(32, WIDE))?);
     Ok(if wide > 0.01 && survey.misfit < (0.005 * wide).min(NEARLY_GAUSSIAN) { 4.0 } else { 0.2 })
-}
-
-/// What one replica of each of the first levels adds to each squared error.
-pub(super) struct Pilot {
-    /// For each output: the variances at levels 0 and 1, and the mean square at level 2.
-    sizes: Vec<[f64; 3]>,
-    /// The fall in mean square from level 1 to level 2, over all continuous quantities.
-    pub fall: f64,
-    /// The fall that theory gives.
-    full_fall: f64,
-}
-
-impl Pilot {
-    pub fn new(survey: &Survey, sum: &Sum<Extra>, samples: u64, full_fall: f64) -> Self {
-        let levels: Vec<_> = sum.stages()[0].levels.iter().map(|level| &level.moments).collect();
-        let weights = survey.readout.error_weights(sum, sum.effective_size() * samples as f64);
-        let size = |(output, weight): (usize, f64)| {
-            let deep = levels
-                .get(2)
-                .map_or(levels[1].mean_square(output) / full_fall, |level| level.mean_square(output));
-            [levels[0].variance(output), levels[1].variance(output), deep].map(|size| weight * size)
-        };
-        let fall = levels.get(2).map_or(full_fall, |deep| {
-            (survey.readout.continuous_size(levels[1]) + 1e-20 * full_fall)
-                / (survey.readout.continuous_size(deep) + 1e-20)
-        });
-        Self { sizes: weights.into_iter().enumerate().map(size).collect(), fall, full_fall }
-    }
-
-    fn worst(&self, level: usize) -> f64 {
-        largest(self.sizes.iter().map(|sizes| sizes[level]))
-    }
-
-    /// Whether level 0 is so far off that halving its step would be cheaper than correcting it.
-    pub fn is_too_coarse(&self, tuner: &Tuner<'_>) -> bool {
-        // A correction that a few replicas can afford is not worth another pilot.
-        let negligible = 20.0 * tuner.precision().min(0.01).powi(2);
-        self.worst(1) > 1.6 / self.full_fall * self.worst(0) + negligible
-            || (self.fall < (0.75 * self.full_fall).min(4.0)
-                && self.worst(2) > 0.05 * self.worst(0) + 0.1 * negligible)
-    }
-
-    /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so
-    /// there is a floor.
-    pub fn best_share(&self, relative_cost: f64) -> f64 {
-        (self.worst(1) / self.worst(0) / relative_cost).sqrt().max(1.0 / 16.0).min(1.0)
-    }
-
-    /// The worst squared error times the number of replicas at level 0.
-    pub fn worst_variance(&self, first_share: f64, decay: f64) -> f64 {
-        let (share, tail) = (first_share.max(1e-3), decay / (1.0 - decay / self.full_fall));
-        largest(self.sizes.iter().map(|[base, first, deep]| base + (first + tail * deep) / share))
-    }
 }

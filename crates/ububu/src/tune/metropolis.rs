@@ -27,7 +27,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
     let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
-        let block_width = tuner.block_width(0.0).min(16);
+        let block_width = tuner.block_width().min(16);
         let sampler =
             Sampler::Metropolis(Metropolis { moves: moves.clone(), schedule, start_spread, block_width });
         sampler.run(
@@ -49,7 +49,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     };
     schedule.samples = settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
-    let block_width = tuner.block_width(replicas / 3.0);
+    let block_width = tuner.main_block_width(replicas);
     Ok(Plan {
         sampler: Sampler::Metropolis(Metropolis { moves, schedule, start_spread: NEAR, block_width }),
         law: LevelLaw::single_level(),

@@ -10,6 +10,7 @@ mod langevin;
 mod laplace;
 mod metropolis;
 mod modes;
+mod pilot;
 mod probe;
 mod refit;
 mod smoothness;
@@ -94,19 +95,33 @@ impl<'a> Tuner<'a> {
     /// U and ∇U at each whitened position, on all threads.
     fn evaluate(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<States> {
         let model = self.model;
-        let width = self.block_width(0.0).min(positions.nrows().div_ceil(2)).max(8);
+        let width = self.block_width().min(positions.nrows().div_ceil(2)).max(8);
         let blocks = self.scheduler.map(positions.axis_chunks_iter(Axis(0), width), |block, job| {
             States::new(block.to_owned(), &mut model.potential(reference, job))
         })?;
         Ok(joined(&blocks))
     }
 
-    /// The width of a block, for a stage of this many replicas. Wide blocks suit matrix products and spread
-    /// the cost of scheduling, but must fit the cache and leave enough blocks for every core.
-    fn block_width(&self, replicas: f64) -> usize {
+    /// The width of a block in tuning.
+    fn block_width(&self) -> usize {
+        self.fitted_width(32)
+    }
+
+    /// The width of a block in a run that is forecast to need this many replicas. Wide blocks spread the cost
+    /// of scheduling, but must leave enough blocks for every core.
+    fn main_block_width(&self, forecast: f64) -> usize {
+        let first_stage = match self.goal {
+            Goal::Precision(_) => forecast / 2.0,
+            Goal::Replicas(replicas) => replicas as f64,
+        };
+        self.fitted_width((first_stage / 64.0).clamp(32.0, 256.0) as usize)
+    }
+
+    /// A power of two up to `wanted` whose block fits the cache.
+    fn fitted_width(&self, wanted: usize) -> usize {
         let dim = self.model.dim();
-        let fits = if dim <= 1 << 14 { (1 << 13) / dim } else { 0 }.max(((1 << 17) / dim).clamp(1, 16));
-        let wanted = (replicas / 64.0).clamp(32.0, 256.0) as usize;
+        // Matrix products need 16 chains, and are worth a slower level of cache.
+        let fits = ((1 << 13) / dim).max(((1 << 17) / dim).clamp(1, 16));
         self.settings.block_width.unwrap_or(1 << fits.min(wanted).ilog2())
     }
 

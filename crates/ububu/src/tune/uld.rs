@@ -2,8 +2,9 @@ use ububu_core::{Error, Result};
 use ububu_coupling::Schedule;
 use ububu_mlmc::LevelLaw;
 
-use super::langevin::{Pilot, unseen_correction};
+use super::langevin::unseen_correction;
 use super::metropolis::timed_schedule;
+use super::pilot::Pilot;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, least_replicas};
 use crate::estimator::Goal;
 use crate::readout::Readout;
@@ -47,7 +48,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     };
     uld.schedule.samples = tuner.settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (uld.schedule.samples as f64, draws / uld.schedule.samples as f64);
-    uld.block_width = tuner.block_width(replicas / 3.0);
+    uld.block_width = tuner.main_block_width(replicas);
     Ok(Plan {
         sampler: Sampler::Uld(uld),
         law: LevelLaw { first_share, decay, sampling: tuner.settings.sampling.unwrap_or_default() },
@@ -68,7 +69,7 @@ fn piloted(tuner: &Tuner<'_>, survey: &Survey, base_level: u32) -> Result<(Uld, 
         friction: tuner.settings.friction.unwrap_or(2.0),
         schedule,
         start_spread: WIDE,
-        block_width: tuner.block_width(0.0).min(16),
+        block_width: tuner.block_width().min(16),
     };
     let run = |schedule, readout, counts: &[u64]| {
         let setting = Setting { readout, ..survey.setting(tuner) };
