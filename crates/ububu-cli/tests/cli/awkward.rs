@@ -93,3 +93,32 @@ fn a_logistic_fit_does_not_depend_on_a_predictors_units() {
         }
     }
 }
+
+/// `rows` events, half of them at x = 1 with probability 0.8 and half at x = −1 with probability 0.2.
+fn events(rows: usize) -> String {
+    let row =
+        |index: usize| format!("{},{}\n", u8::from((index % 10 < 2) == (index % 2 == 0)), [-1, 1][index % 2]);
+    ["y,x\n".into()].into_iter().chain((0..rows).map(row)).collect()
+}
+
+/// A narrow, heavy-tailed prior has a mode of its own, which the data may outweigh or only rival.
+#[test]
+fn the_dominant_mode_is_found_or_the_run_is_refused() {
+    let run = |rows: usize| {
+        let mut command = ububu(&["fit", "-", "--formula", "y ~ 0 + x", "--family", "bernoulli"]);
+        command.args(["--prior", "x ~ student_t(3, 0, 0.0001)"]).write_stdin(events(rows));
+        command
+    };
+    let (mut total, mut sum) = (0.0, 0.0);
+    for slope in (-20_000..300_000).map(|step| 1e-5 * f64::from(step)) {
+        let log_likelihood = 400.0 * (0.8 * slope - slope.exp().ln_1p());
+        let weight = log_likelihood.exp() / (1.0 + (slope / 1e-4).powi(2) / 3.0).powi(2);
+        (total, sum) = (total + weight, sum + weight * slope);
+    }
+    let outweighed = result(&mut run(400));
+    let slope = figures(&outweighed, "x");
+    assert!(sum / total > 1.0 && (slope("mean") - sum / total).abs() < 4.5 * slope("se"));
+    let rivalled = run(150).output().unwrap();
+    assert_eq!(rivalled.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&rivalled.stderr).contains("a prior contradicts the data"));
+}

@@ -6,11 +6,10 @@
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView1, s};
-use ububu_core::linalg;
+use ububu_core::{Result, linalg};
 
 use super::density::{Density, Likelihood};
 use super::fixed::{Law, Whitening};
-use super::groups::Groups;
 use super::pooling::Pooling;
 use super::quadratic::Expansion;
 use super::ratios::Ratios;
@@ -58,7 +57,7 @@ impl Density {
     }
 
     /// The log density at `x`, which is −∞ where it is not a number, and its gradient.
-    fn at(&self, x: &[f64]) -> (f64, Vec<f64>) {
+    pub(super) fn at(&self, x: &[f64]) -> (f64, Vec<f64>) {
         let (mut gradient, mut value) = (vec![0.0; x.len()], [0.0]);
         self.evaluate(x, &mut gradient, Some(&mut value), &mut Vec::new());
         (if value[0].is_finite() { value[0] } else { f64::NEG_INFINITY }, gradient)
@@ -115,8 +114,9 @@ impl Density {
     }
 
     /// Newton's method in the `free` coordinates. Returns the covariance at the top.
-    fn maximise(&mut self, x: &mut Vec<f64>, free: Range<usize>) -> Option<Array2<f64>> {
+    pub(super) fn maximise(&mut self, x: &mut Vec<f64>, free: Range<usize>) -> Option<Array2<f64>> {
         let mut covariance = None;
+        self.expand(x, None);
         for _ in 0..NEWTON_STEPS {
             let here = covariance.insert(self.covariance(x, free.clone())?);
             let (value, gain) = self.climb(x, free.clone(), here);
@@ -128,8 +128,8 @@ impl Density {
         covariance
     }
 
-    /// Fits the map for the gaussian family under normal priors and without groups, where sigma's marginal is
-    /// exact. Returns the starting coordinates.
+    /// Fits sigma's warp for the gaussian family without groups, whose whitening under normal priors leaves
+    /// sigma's exact marginal. Returns the starting coordinates.
     pub(super) fn adapt_sigma(&mut self) -> Vec<f64> {
         let (sigma, mut x) = (self.scales().start, vec![0.0; self.dim()]);
         // A prior that contradicts the data gives sigma a second mode, so look everywhere.
@@ -154,14 +154,18 @@ impl Density {
         vec![0.0; self.dim()]
     }
 
-    /// Fits the map in general, from rough linear predictors and a rough intercept. Returns the starting
-    /// coordinates.
-    pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Vec<f64> {
-        let (scales, free) = (self.scales(), 0..self.scales().end);
-        let sigma = matches!(self.likelihood, Likelihood::Squares(_)).then_some(scales.start);
-        let components: Vec<usize> = self.groups.iter().flat_map(Groups::log_sds).chain(sigma).collect();
+    /// Finds the dominant mode from rough linear predictors and rough coefficients, and fits the map there.
+    /// Returns the starting coordinates.
+    pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Result<Vec<f64>> {
+        let components = self.components();
         components.iter().for_each(|&index| x[index] = -0.7);
         self.expand(&x, Some(guess));
+        self.choose_mode(&mut x)?;
+        Ok(if components.is_empty() { x } else { self.fit_map(x, &components) })
+    }
+
+    fn fit_map(&mut self, mut x: Vec<f64>, components: &[usize]) -> Vec<f64> {
+        let (scales, free) = (self.scales(), 0..self.scales().end);
         let Some(joint) = self.maximise(&mut x, free.clone()) else { return x };
 
         let pooling = |term| Pooling::new(term, &self.priors, &x, &self.covariance(&x, 0..scales.start)?);
@@ -170,7 +174,7 @@ impl Density {
             x[..scales.start].fill(0.0);
         }
         if self.pooling.is_none() || self.groups.len() > 1 {
-            self.whitening = self.spread(&x, &joint, &components);
+            self.whitening = self.spread(&x, &joint, components);
             self.whitening.iter().for_each(|_| x[..scales.start].fill(0.0));
         }
         self.ratios = Ratios::new(&self.groups);

@@ -31,13 +31,15 @@ pub(super) fn gaussian(
     let centre = priors.centre();
     let (mut squares, whitening) =
         Squares::new(&design, y, &groups, &priors.precision(&centre), &Array1::from(centre))?;
+    // With too few rows sigma may be near zero, where only the exact whitening works, whatever the priors.
+    let is_conjugate = groups.is_empty() && (priors.are_normal() || y.len() <= design.columns + 2);
     squares.observed = (!groups.is_empty()).then(|| (design, y.to_vec()));
     let mut density = Density::new(Likelihood::Squares(squares), priors, groups);
-    let start = if density.groups.is_empty() && density.priors.are_normal() {
+    let start = if is_conjugate {
         density.whitening = Some(whitening);
         density.adapt_sigma()
     } else {
-        density.adapt(y, vec![0.0; density.dim()])
+        density.adapt(y, vec![0.0; density.dim()])?
     };
     if let Likelihood::Squares(squares) = &mut density.likelihood {
         squares.observed = None;
@@ -101,8 +103,8 @@ pub(super) fn generalised(
     if intercept {
         start[0] = guess.1;
     }
-    if !density.groups.is_empty() {
-        start = density.adapt(&guess.0, start);
+    if !density.is_log_concave() {
+        start = density.adapt(&guess.0, start)?;
     }
     Ok((density, start))
 }

@@ -140,6 +140,14 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
     }
     let sigma = (family == Family::Gaussian).then_some(count);
     let (groups, varying, effect_names) = varying_terms(&frame, &formula, &mut parameters, spread, sigma)?;
+    if let Some((_, term)) =
+        groups.iter().zip(&varying).find(|(term, _)| sigma.is_some() && explains(term, &response.y))
+    {
+        return Err(input!(
+            "the groups of {} leave no variation in the response for sigma: each has too few rows, or equal responses",
+            quoted(&term.name)
+        ));
+    }
     let Parameters { mut priors, units } = parameters;
     let names: Vec<String> = priors.iter().map(|prior| prior.name.clone()).chain(effect_names).collect();
     let mut seen = HashSet::new();
@@ -190,6 +198,14 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         varying,
         records: Default::default(),
     })
+}
+
+/// Whether a term can fit the response exactly: no group has more rows than effects, or each has one response.
+fn explains(term: &Groups, y: &[f64]) -> bool {
+    let (mut rows, mut first) = (vec![0; term.count], vec![None; term.count]);
+    term.codes.iter().for_each(|&code| rows[code as usize] += 1);
+    rows.iter().all(|&rows| rows <= term.size())
+        || term.codes.iter().zip(y).all(|(&code, y)| *first[code as usize].get_or_insert(y) == y)
 }
 
 /// Reorders rows so that neighbours are far apart. Tables are often sorted by group, and adding many rows in

@@ -45,6 +45,12 @@ impl Priors {
             + if moved { dot(&self.origin, &parameters[index..][..self.origin.len()]) } else { 0.0 }
     }
 
+    /// The same function, as the indices and weights of a sum.
+    pub fn weights(&self, index: usize) -> Vec<(usize, f64)> {
+        let moved = (index..).zip(self.origin.iter().copied()).filter(|_| self.uncentred.contains(&index));
+        [(index, 1.0)].into_iter().chain(moved).collect()
+    }
+
     /// Returns the log prior of the coefficients and log scales, and adds its gradient.
     #[inline(always)]
     fn evaluate(&self, parameters: &[f64], gradient: &mut [f64]) -> f64 {
@@ -73,10 +79,7 @@ impl Priors {
         let mut matrix = Array2::zeros((self.coefficients.len(), self.coefficients.len()));
         for (index, prior) in self.coefficients.iter().enumerate() {
             let precision = prior.precision_at(self.argument(index, parameters));
-            let mut weights = vec![(index, 1.0)];
-            if self.uncentred.contains(&index) {
-                weights.extend((index..).zip(self.origin.iter().copied()));
-            }
+            let weights = self.weights(index);
             for &(i, a) in &weights {
                 weights.iter().for_each(|&(j, b)| matrix[(i, j)] += precision * a * b);
             }
@@ -119,6 +122,16 @@ impl Density {
     pub fn scales(&self) -> Range<usize> {
         let start = self.priors.coefficients.len();
         start..start + self.priors.scales.len()
+    }
+
+    /// The log sds that spread the coefficients: those of the varying effects, and sigma.
+    pub fn components(&self) -> Vec<usize> {
+        let sigma = matches!(self.likelihood, Likelihood::Squares(_)).then_some(self.scales().start);
+        self.groups.iter().flat_map(Groups::log_sds).chain(sigma).collect()
+    }
+
+    pub fn is_log_concave(&self) -> bool {
+        self.scales().is_empty() && self.priors.are_normal()
     }
 
     pub fn dim(&self) -> usize {

@@ -21,6 +21,7 @@ mod predict;
 mod prior;
 mod quadratic;
 mod ratios;
+mod rivals;
 mod root;
 mod rows;
 mod special;
@@ -246,16 +247,19 @@ impl Target for Regression {
     }
 
     fn hessian(&self, x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {
-        let (density, dim, count) = (&self.density, self.dim(), self.density.scales().start);
-        let (Likelihood::Rows(rows), true) = (&density.likelihood, density.groups.is_empty()) else {
+        let (density, dim) = (&self.density, self.dim());
+        if !density.groups.is_empty() {
             return Ok(None);
-        };
-        let mut hessian = Array2::zeros((dim, dim));
-        hessian.slice_mut(s![..count, ..count]).assign(&(rows.hessian(x) - density.priors.precision(x)));
-        if count < dim {
-            let by_shape = -density.curvature(x, count..dim, 0..dim);
-            hessian.slice_mut(s![count.., ..]).assign(&by_shape);
-            hessian.slice_mut(s![.., count..]).assign(&by_shape.t());
+        }
+        let (mut hessian, mut known) = (Array2::zeros((dim, dim)), 0);
+        if let Likelihood::Rows(rows) = &density.likelihood {
+            known = density.scales().start;
+            hessian.slice_mut(s![..known, ..known]).assign(&(rows.hessian(x) - density.priors.precision(x)));
+        }
+        if known < dim {
+            for ((moved, other), curvature) in density.curvature(x, known..dim, 0..dim).indexed_iter() {
+                (hessian[(known + moved, other)], hessian[(other, known + moved)]) = (-curvature, -curvature);
+            }
         }
         Ok(Some(hessian))
     }
@@ -279,7 +283,7 @@ impl Target for Regression {
     }
 
     fn is_log_concave(&self) -> bool {
-        self.density.scales().is_empty() && self.density.priors.are_normal()
+        self.density.is_log_concave()
     }
 
     fn is_smooth(&self) -> bool {

@@ -221,7 +221,7 @@ impl Cells {
         });
         let mut column = Column::labels(cells);
         if let Values::Labels { labels, codes, numeric } = &mut column.0 {
-            let is_number: Vec<bool> = labels.iter().map(|label| label.parse::<f64>().is_ok()).collect();
+            let is_number: Vec<bool> = labels.iter().map(|label| is_amount(label)).collect();
             let mostly =
                 |kinds: &mut dyn Iterator<Item = bool>| kinds.map(|is| 2 * i64::from(is) - 1).sum::<i64>();
             let mut by_row =
@@ -240,6 +240,11 @@ impl Cells {
 pub(super) struct Marks {
     pub chosen: Option<Decimal>,
     pub in_file: Option<Decimal>,
+}
+
+/// Whether a label is a number, perhaps with a currency or percent sign. Prices are not meant as a factor.
+fn is_amount(label: &str) -> bool {
+    is_number(label.trim_matches(['$', '€', '£', '¥', '%']).as_bytes())
 }
 
 fn truth(word: &str) -> Option<f64> {

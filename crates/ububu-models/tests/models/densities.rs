@@ -104,13 +104,13 @@ fn plain_posterior(model: &Regression, table: &Table, family: Family, values: &[
 #[test]
 fn the_coordinates_never_change_the_model() {
     let (table, mut draw) = (table(ROWS, 3), uniform(4));
-    let stated = ["x ~ student_t(4, 0.2, 0.5)", "Intercept ~ normal(1, 3)"].map(String::from);
+    let stated = ["x ~ student_t(4, 0.2, 0.5)", "Intercept ~ normal(1, 8)"].map(String::from);
     let variants: [(&str, Option<f64>, &[String]); 6] = [
         ("", None, &[]),
-        ("", Some(2.0), &[]),
+        ("", Some(8.0), &[]),
         ("", None, &stated),
         ("+ (1 | g)", None, &["sd(g) ~ student_t(3, 0.1, 1)".into()]),
-        ("+ (z | g) + (1 | h)", Some(2.0), &["sd(z:g) ~ normal(0, 2)".into()]),
+        ("+ (z | g) + (1 | h)", Some(8.0), &["sd(z:g) ~ normal(0, 2)".into()]),
         ("+ (z + x | g)", None, &stated),
     ];
     for (family, link, response) in FAMILIES {

@@ -152,6 +152,8 @@ fn bad_models_are_refused_with_the_cause() {
         (gaussian("y ~ factor(a, ref = \"lo\")"), "did you mean 'low'?"),
         (gaussian("y ~ b + (1 | b)"), "two parameters would be named 'b[v]'"),
         (gaussian("I(2 * x + 1) ~ x"), "no noise"),
+        (gaussian("y ~ (1 | x)"), "the groups of 'x' leave no variation"),
+        (gaussian("k ~ x + (1 | k)"), "the groups of 'k' leave no variation"),
         (gaussian(&deep), "deeper than the limit"),
         (gaussian(&format!("y ~ {wide}")), "more than 10000 terms"),
         (Specification::new("y ~ x", Family::Bernoulli), "'y' is 3 in row 3"),

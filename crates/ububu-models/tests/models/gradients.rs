@@ -96,7 +96,7 @@ proptest! {
 
 #[test]
 fn hessians_match_differences() {
-    for family in 1..FAMILIES.len() {
+    for family in 0..FAMILIES.len() {
         let model = model(family, 1, 90, 2);
         let x: Vec<f64> = (0..model.dim()).map(|index| 0.3 * (index as f64).sin()).collect();
         let hessian = model.hessian(&x).unwrap().unwrap();

@@ -73,6 +73,7 @@ fn a_stray_word_is_an_error_that_names_its_row() {
         assert!(message.contains("'x'") && message.contains("row 3 (line 7) has 'n/a'"), "{message}");
     }
     assert!(problem_with_x("y,x\n1,oops\n2,3\n3,4\n4,5\n").contains("row 1 (line 2) has 'oops'"));
+    assert!(problem_with_x("y,x\n1,$2\n2,$3.50\n3,$4\n").contains("row 1 (line 2) has '$2'"));
 }
 
 #[test]
