@@ -114,8 +114,11 @@ impl Stream {
         vectorized(
             #[inline(always)]
             || {
+                // Three short passes overlap in the pipeline better than one long chain of dependent steps.
+                first.iter_mut().zip(&words).for_each(|(first, &word)| *first = radial_uniform(word));
+                first.iter_mut().for_each(|first| *first = ln_of_normal(*first));
                 for ((first, second), &word) in first.iter_mut().zip(second).zip(&words) {
-                    (*first, *second) = box_muller(word);
+                    (*first, *second) = on_circle(word, (-2.0 * *first).sqrt());
                 }
             },
         );
@@ -123,11 +126,15 @@ impl Stream {
     }
 }
 
-/// Two independent normals from 64 bits: 40 for the radius, which reaches 7.5, and 24 for the angle.
+/// Box and Muller's method makes two normals from 64 bits. The top 40 set the radius, which reaches 7.5.
 #[inline(always)]
-fn box_muller(word: u64) -> (f64, f64) {
-    let uniform = (small_integer(word >> 24) + 0.5) * 2f64.powi(-40);
-    let radius = (-2.0 * ln_of_normal(uniform)).sqrt();
+fn radial_uniform(word: u64) -> f64 {
+    (small_integer(word >> 24) + 0.5) * 2f64.powi(-40)
+}
+
+/// The point at this radius whose angle comes from the low 24 bits.
+#[inline(always)]
+fn on_circle(word: u64, radius: f64) -> (f64, f64) {
     // An angle in the right-hand quarter of the circle, which two more bits send to any quarter.
     let fraction = (small_integer(word >> 2 & ((1 << 22) - 1)) + 0.5) * 2f64.powi(-22);
     let (sine, cosine) = sin_cos_of_small((fraction - 0.5) * FRAC_PI_2);
