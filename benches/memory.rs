@@ -9,7 +9,7 @@ fn main() -> ububu::Result<()> {
         eprintln!("skipped: peak memory is read from /proc/self/status, which this system lacks");
         return Ok(());
     }
-    let target = LogGamma::new(4, 3.0)?;
+    let target = LogGamma::new(1, 3.0)?;
     println!("\n| replicas | method | gradients | peak memory so far |\n|---|---|---|---|");
     for replicas in [1_000, 1_000_000] {
         for method in [Method::Ububu, Method::CoupledHmc] {
