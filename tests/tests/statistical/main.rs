@@ -1,0 +1,5 @@
+//! The catalogue's own soundness, and then ububu judged against it.
+
+mod calibration;
+mod catalogue;
+mod methods;
