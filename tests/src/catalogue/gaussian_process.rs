@@ -80,7 +80,7 @@ impl Process {
 
     /// Maps nearly Gaussian coordinates to the model's, and returns the log Jacobian too.
     ///
-    /// If ln k[i] were N(f[i], 1/k[i]), the effects would be Gaussian given ρ and α. This whitens them by that law.
+    /// If ln kᵢ were N(fᵢ, 1/kᵢ), the effects would be Gaussian given ρ and α. This whitens them by that law.
     fn straighten(&self, z: &[f64]) -> ([f64; DIM], f64) {
         let lower = self.kernel(z).1;
         let weighted =

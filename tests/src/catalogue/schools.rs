@@ -35,7 +35,7 @@ impl Schools {
         total
     }
 
-    /// With the effects integrated out, y[j] ~ N(μ, σ[j]² + τ²).
+    /// With the effects integrated out, yⱼ ~ N(μ, σⱼ² + τ²).
     fn given(&self, tau: f64) -> Conditional {
         let weights = self.sigma.map(|sigma| 1.0 / (sigma * sigma + tau * tau));
         let weighted =

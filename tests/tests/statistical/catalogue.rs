@@ -86,7 +86,7 @@ fn truths_agree_with_a_second_quadrature_of_the_density() {
         ("separation", vec![wide(0.0, 3.0, 20.0); 2]),
         ("zero-group", vec![wide(0.5, 0.5, 10.0), wide(0.0, 2.0, 25.0)]),
         ("banana", vec![wide(0.0, 3.0, 20.0); 2]),
-        ("kidiq", vec![Axis::even(-15.0, 67.0, 180), Axis::even(0.2, 1.02, 180), Axis::even(2.7, 3.14, 16)]),
+        ("kidiq", vec![Axis::even(-15.0, 67.0, 180), Axis::even(0.2, 1.02, 180), Axis::even(2.68, 3.12, 16)]),
     ] {
         let Some(problem) = (case(name).build)() else { continue };
         assert_agree(name, &problem.truth(), &quadrature(&axes, integrand(&*problem.target)), 1e-6);
