@@ -1,7 +1,7 @@
 """Design matrices from formulaic, which the tests compare with.
 
-    pip install formulaic pandas
-    python tests/reference/designs.py > tests/reference/designs.json
+pip install formulaic pandas
+python tests/reference/designs.py > tests/reference/designs.json
 """
 
 import json
@@ -47,8 +47,12 @@ def in_ububu(name: str) -> str:
 
 def design(formula: str, table: pd.DataFrame) -> str:
     matrix = model_matrix(in_formulaic(formula), table).rhs
-    columns = {in_ububu(name): [float(f"{x:.10g}") for x in matrix[name]] for name in matrix}
-    return json.dumps({"formula": "y ~ " + formula, "columns": columns}, separators=(",", ":"))
+    columns = {
+        in_ububu(name): [float(f"{x:.10g}") for x in matrix[name]] for name in matrix
+    }
+    return json.dumps(
+        {"formula": "y ~ " + formula, "columns": columns}, separators=(",", ":")
+    )
 
 
 if __name__ == "__main__":

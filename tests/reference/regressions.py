@@ -211,8 +211,8 @@ def loan_cases() -> Iterator[Case]:
     )
 
 
-def summary(name: str, draws: Any) -> dict[str, Any]:
-    def error(values: Any) -> float:
+def summary(name: str, draws: np.ndarray) -> dict[str, Any]:
+    def error(values: np.ndarray) -> float:
         return float(values.std() / np.sqrt(effective_sample_size(values[None])))
 
     low, median, high = np.quantile(draws, [0.025, 0.5, 0.975])
