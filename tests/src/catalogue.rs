@@ -8,6 +8,8 @@ mod linear;
 mod regressions;
 mod schools;
 
+pub use awkward::double_well;
+
 use ububu::{Density, ModelError, Quantities, Target, TestFunction};
 use ububu_models::{Family, examples};
 
@@ -85,6 +87,7 @@ pub fn cases() -> Vec<Case> {
         case("lasso-off-mode", Covered, || Some(awkward::lasso(4.5))),
         case("banana", Covered, || Some(awkward::banana())),
         case("tilted-well", Covered, || Some(awkward::tilted_well())),
+        case("double-well", Covered, || Some(double_well(examples::DoubleWell::DEFAULT_DIM))),
         case("half-line", Covered, || Some(awkward::half_line())),
         case("ark", Covered, linear::ark),
         case("kidiq", Covered, linear::kidiq),

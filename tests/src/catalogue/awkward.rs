@@ -4,10 +4,10 @@ use statrs::distribution::{ChiSquared, ContinuousCDF, Normal, StudentsT};
 use statrs::function::gamma::{digamma, gamma, gamma_lr};
 use statrs::statistics::Statistics;
 use ububu::{Density, TestFunction};
-use ububu_models::examples::LogGamma;
+use ububu_models::examples::{DoubleWell, LogGamma};
 
 use super::{Constrained, Problem, sigmoid, softplus};
-use crate::truth::{Axis, Truth};
+use crate::truth::{Axis, Truth, quadrature};
 
 /// The sd of the normal priors on the two regressions' coefficients.
 const PRIOR_SD: f64 = 5.0;
@@ -98,6 +98,18 @@ pub fn tilted_well() -> Problem {
         -offset * offset - 0.3 * x[0]
     });
     Problem::on_grid(density, fine_line())
+}
+
+/// The built-in double well, whose truth is a quadrature over the radius. The last quantity is |x|².
+pub fn double_well(dim: usize) -> Problem {
+    let radial = |r: &[f64], values: &mut Vec<f64>| {
+        *values = vec![r[0] * r[0]];
+        (dim - 1) as f64 * r[0].ln() - 0.25 * r[0].powi(4) + 0.5 * r[0] * r[0]
+    };
+    let norm2 = quadrature(&[Axis::even(0.0, 8.0, 4000)], radial).remove(0);
+    let mut truth = vec![Truth::exact(0.0, (norm2.mean / dim as f64).sqrt()); dim];
+    truth.push(norm2);
+    Problem::known(DoubleWell::new(dim).expect("a valid dimension"), truth)
 }
 
 /// A standard normal confined to x > 0. The gradient stays finite beyond the boundary.

@@ -2,7 +2,7 @@
 
 use ububu::{Estimator, Method, Quantity, Status, Target};
 use ububu_models::examples::{DoubleWell, GinzburgLandau};
-use ububu_tests::truth::{Axis, quadrature};
+use ububu_tests::catalogue::double_well;
 
 /// Inexact gradients need a sum over data, and random walks meet only in a few dimensions.
 fn applies(method: Method, dim: usize) -> bool {
@@ -28,13 +28,8 @@ fn by_every_method(target: &dyn Target, precision: f64) -> Vec<(Method, Quantity
     answers
 }
 
-/// E|x|² on the double well, by quadrature over the radius.
 fn double_well_truth(dim: usize) -> f64 {
-    let radial = |r: &[f64], values: &mut Vec<f64>| {
-        *values = vec![r[0] * r[0]];
-        (dim - 1) as f64 * r[0].ln() - 0.25 * r[0].powi(4) + 0.5 * r[0] * r[0]
-    };
-    quadrature(&[Axis::even(0.0, 8.0, 4000)], radial)[0].mean
+    double_well(dim).truth()[dim].mean
 }
 
 fn check_double_well(dim: usize, precision: f64) {
