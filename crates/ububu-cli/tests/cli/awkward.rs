@@ -96,8 +96,9 @@ fn a_logistic_fit_does_not_depend_on_a_predictors_units() {
 
 /// `rows` events, half of them at x = 1 with probability 0.8 and half at x = −1 with probability 0.2.
 fn events(rows: usize) -> String {
-    let row =
-        |index: usize| format!("{},{}\n", u8::from((index % 10 < 2) == (index % 2 == 0)), [-1, 1][index % 2]);
+    let row = |index: usize| {
+        format!("{},{}\n", u8::from((index % 10 < 2) == index.is_multiple_of(2)), [-1, 1][index % 2])
+    };
     ["y,x\n".into()].into_iter().chain((0..rows).map(row)).collect()
 }
 

@@ -220,11 +220,9 @@ impl Density {
             (index, (shares * (-2.0 * x[index]).exp()).to_vec())
         };
         let components = components.iter().zip(&growths).map(shares).collect();
-        Some(Whitening {
-            centre: x[..count].to_vec(),
-            basis: linalg::product(&vectors.t(), &lower.t()),
-            law: Law::Components { base: base.iter().map(|rest: &f64| rest.max(1e-3)).collect(), components },
-        })
+        let law =
+            Law::Components { base: base.iter().map(|rest: &f64| rest.max(1e-3)).collect(), components };
+        Whitening::new(x[..count].to_vec(), &linalg::product(&vectors.t(), &lower.t()), law).ok()
     }
 
     /// The log density along coordinate `index`, with the other `free` ones near their best.

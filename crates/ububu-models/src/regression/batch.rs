@@ -37,11 +37,11 @@ impl DataSum for Regression {
                 rows.add_batch(records, batch, weight, parameters, gradient, strips);
             }
             Likelihood::Squares(squares) => {
-                squares.evaluate(&[], parameters, gradient, spare);
+                squares.evaluate(&[], parameters, gradient, &mut [0.0], spare);
                 gradient.iter_mut().for_each(|entry| *entry *= weight * batch.len() as f64);
             }
         }
-        density.pull_back([x, parameters], [tape, gradient, spare], false);
+        density.pull_back([x, parameters], [tape, gradient, &mut [0.0]], false);
         Ok(())
     }
 }

@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use ndarray::Array2;
+use pulp::Arch;
 use ububu_core::simd::{add_scaled, dot, vectorized};
 
 use super::fixed::Whitening;
@@ -20,6 +21,22 @@ use super::rows::Rows;
 use super::squares::Squares;
 use super::tiles::{ROWS, aligned};
 use super::warp::Warp;
+
+/// Runs vectorised code for each chain, with names for its parts of some slices to read and some to write.
+macro_rules! each_chain {
+    ($width:expr, [$($input:ident = $source:ident[$step:expr]),*], [$($output:ident = $sink:ident[$stride:expr]),*], $body:block) => {
+        vectorized(
+            #[inline(always)]
+            || {
+                for chain in 0..$width {
+                    $(let $input = &$source[chain * $step..][..$step];)*
+                    $(let $output = &mut $sink[chain * $stride..][..$stride];)*
+                    $body
+                }
+            },
+        )
+    };
+}
 
 pub(super) enum Likelihood {
     Squares(Squares),
@@ -138,75 +155,96 @@ impl Density {
         self.groups.last().map_or(self.scales().end, |term| term.effects().end)
     }
 
-    /// The length of the tape, on which [`decode`](Self::decode) leaves what the chain rule needs.
+    /// The length of a point's tape, on which [`decode`](Self::decode) leaves what the chain rule needs. It has a
+    /// page with an entry for each coordinate, and a second one that ends with the scales.
     pub fn tape_length(&self) -> usize {
         self.dim() + self.scales().end
     }
 
     /// Writes the parameters and the tapes of points that lie end to end.
     pub fn decode(&self, points: &[f64], parameters: &mut [f64], tapes: &mut [f64]) {
-        let (dim, taped) = (self.dim(), self.tape_length());
-        vectorized(
-            #[inline(always)]
-            || {
-                for (chain, x) in points.chunks_exact(dim).enumerate() {
-                    self.decode_point(
-                        x,
-                        &mut parameters[chain * dim..][..dim],
-                        &mut tapes[chain * taped..][..taped],
-                    );
+        let (dim, taped, scales) = (self.dim(), self.tape_length(), self.scales());
+        each_chain!(
+            points.len() / dim,
+            [x = points[dim]],
+            [parameters = parameters[dim], tape = tapes[taped]],
+            {
+                let (first, second) = tape.split_at_mut(dim);
+                parameters[..scales.end].copy_from_slice(&x[..scales.end]);
+                for (index, warp) in scales.clone().zip(&self.warps) {
+                    [parameters[index], first[index], second[index]] = warp.at(x[index]);
                 }
-            },
+                if let Some(ratios) = &self.ratios {
+                    ratios.decode(parameters);
+                }
+                if let Some(whitening) = &self.whitening {
+                    whitening.decode(x, parameters, first, second);
+                }
+            }
+        );
+        if let Some(whitening) = self.whitening.as_ref().filter(|_| !points.is_empty()) {
+            whitening.transposed.add_products(points.len() / dim, (&tapes[dim..], taped), (parameters, dim));
+        }
+        each_chain!(
+            points.len() / dim,
+            [x = points[dim]],
+            [parameters = parameters[dim], tape = tapes[taped]],
+            {
+                if let Some(pooling) = &self.pooling {
+                    pooling.decode(&self.groups[0], parameters, &mut tape[dim..]);
+                }
+                for term in &self.groups {
+                    term.decode(x, parameters, tape);
+                }
+            }
         );
     }
 
-    #[inline(always)]
-    fn decode_point(&self, x: &[f64], parameters: &mut [f64], tape: &mut [f64]) {
-        let scales = self.scales();
-        parameters[..scales.end].copy_from_slice(&x[..scales.end]);
-        for (index, warp) in scales.zip(&self.warps) {
-            [parameters[index], tape[index], tape[x.len() + index]] = warp.at(x[index]);
-        }
-        if let Some(ratios) = &self.ratios {
-            ratios.decode(parameters);
-        }
-        if let Some(whitening) = &self.whitening {
-            whitening.decode(x, parameters, tape);
-        }
-        if let Some(pooling) = &self.pooling {
-            pooling.decode(&self.groups[0], parameters, &mut tape[x.len()..]);
-        }
-        for term in &self.groups {
-            term.decode(x, parameters, tape);
-        }
-    }
-
-    /// Adds the prior, and turns a gradient in the parameters into one in the coordinates.
-    #[inline(always)]
+    /// Adds the priors and the log Jacobian, and turns gradients in the parameters into ones in the coordinates.
+    /// The values are right only if they are `wanted`.
     pub fn pull_back(
         &self,
-        [x, parameters]: [&[f64]; 2],
-        [tape, gradient, spare]: [&mut [f64]; 3],
+        [points, parameters]: [&[f64]; 2],
+        [tapes, gradients, values]: [&mut [f64]; 3],
         wanted: bool,
-    ) -> f64 {
-        let mut value = self.priors.evaluate(parameters, gradient);
-        for term in self.groups.iter().rev() {
-            value += term.pull_back(x, parameters, tape, gradient, wanted);
-        }
-        if let Some(pooling) = &self.pooling {
-            value += pooling.pull_back(&self.groups[0], &tape[x.len()..], parameters, gradient);
-        }
+    ) {
+        let (dim, taped, width) = (self.dim(), self.tape_length(), values.len());
+        each_chain!(
+            width,
+            [x = points[dim], parameters = parameters[dim]],
+            [tape = tapes[taped], gradient = gradients[dim], value = values[1]],
+            {
+                value[0] += self.priors.evaluate(parameters, gradient);
+                for term in self.groups.iter().rev() {
+                    value[0] += term.pull_back(x, parameters, tape, gradient, wanted);
+                }
+                if let Some(pooling) = &self.pooling {
+                    value[0] += pooling.pull_back(&self.groups[0], &tape[dim..], parameters, gradient);
+                }
+                tape[dim..][..self.scales().start].fill(0.0);
+            }
+        );
         if let Some(whitening) = &self.whitening {
-            value += whitening.pull_back([x, parameters, tape], gradient, spare, wanted);
+            whitening.basis.add_products(width, (gradients, dim), (&mut tapes[dim..], taped));
         }
-        if let Some(ratios) = &self.ratios {
-            ratios.pull_back(parameters, gradient);
-        }
-        for index in self.scales().take(self.warps.len()) {
-            gradient[index] = gradient[index] * tape[index] + tape[x.len() + index] / tape[index];
-            value += if wanted { tape[index].ln() } else { 0.0 };
-        }
-        value
+        each_chain!(
+            width,
+            [x = points[dim], parameters = parameters[dim]],
+            [tape = tapes[taped], gradient = gradients[dim], value = values[1]],
+            {
+                let (first, second) = tape.split_at_mut(dim);
+                if let Some(whitening) = &self.whitening {
+                    value[0] += whitening.pull_back([x, parameters, first], second, gradient, wanted);
+                }
+                if let Some(ratios) = &self.ratios {
+                    ratios.pull_back(parameters, gradient);
+                }
+                for index in self.scales().take(self.warps.len()) {
+                    gradient[index] = gradient[index] * first[index] + second[index] / first[index];
+                    value[0] += if wanted { first[index].ln() } else { 0.0 };
+                }
+            }
+        );
     }
 
     /// The log density and its gradient at points that lie end to end.
@@ -219,46 +257,37 @@ impl Density {
     ) {
         let (dim, taped, wanted) = (self.dim(), self.tape_length(), values.is_some());
         let width = points.len() / dim;
-        let own = (width * (dim + taped + 1) + dim).div_ceil(ROWS);
-        let rows = if let Likelihood::Rows(rows) = &self.likelihood { Some(rows) } else { None };
-        let (own, space) =
-            aligned(scratch, own + rows.map_or(0, |rows| Pass::space(rows, width))).split_at_mut(own);
+        if width == 0 {
+            return;
+        }
+        let own = (width * (dim + taped + 1)).div_ceil(ROWS);
+        let space = match &self.likelihood {
+            Likelihood::Rows(rows) => Pass::space(rows, width),
+            Likelihood::Squares(_) => points.len().div_ceil(ROWS),
+        };
+        let (own, space) = aligned(scratch, own + space).split_at_mut(own);
         let (parameters, own) = own.as_flattened_mut().split_at_mut(width * dim);
-        let (tapes, own) = own.split_at_mut(width * taped);
-        let (unwanted, spare) = own.split_at_mut(width);
-        let values = values.unwrap_or(unwanted);
+        let (tapes, unwanted) = own.split_at_mut(width * taped);
+        let values = values.unwrap_or(&mut unwanted[..width]);
         values.fill(0.0);
         gradients.fill(0.0);
 
         self.decode(points, parameters, tapes);
-        if let Some(rows) = rows.filter(|_| width > 0) {
-            pulp::Arch::new().dispatch(Pass {
-                rows,
-                parameters,
-                gradients,
-                values,
-                values_wanted: wanted,
-                space,
-            });
+        match &self.likelihood {
+            Likelihood::Rows(rows) => {
+                Arch::new().dispatch(Pass {
+                    rows,
+                    parameters,
+                    gradients,
+                    values,
+                    values_wanted: wanted,
+                    space,
+                });
+            }
+            Likelihood::Squares(squares) => {
+                squares.evaluate(&self.groups, parameters, gradients, values, space.as_flattened_mut());
+            }
         }
-        let of = |chain: usize, length: usize| chain * length..(chain + 1) * length;
-        vectorized(
-            #[inline(always)]
-            || {
-                for (chain, value) in values.iter_mut().enumerate() {
-                    let (parameters, gradient) =
-                        (&parameters[of(chain, dim)], &mut gradients[of(chain, dim)]);
-                    if let Likelihood::Squares(squares) = &self.likelihood {
-                        *value += squares.evaluate(&self.groups, parameters, gradient, spare);
-                    }
-                    let tape = &mut tapes[of(chain, taped)];
-                    *value += self.pull_back(
-                        [&points[of(chain, dim)], parameters],
-                        [tape, gradient, spare],
-                        wanted,
-                    );
-                }
-            },
-        );
+        self.pull_back([points, parameters], [tapes, gradients, values], wanted);
     }
 }

@@ -1,15 +1,18 @@
 //! Whitens the coefficients given the scales, which removes the funnel between them.
 
 use ndarray::Array2;
-use ububu_core::row;
+use ububu_core::Result;
 use ububu_core::simd::{add_scaled, dot, ln};
+
+use super::operator::Operator;
 
 /// The map from coordinates e to coefficients θ = centre + Σₖ (meanₖ + sdₖ eₖ) basisₖ.
 pub(super) struct Whitening {
-    pub centre: Vec<f64>,
-    /// One direction in each row.
-    pub basis: Array2<f64>,
-    pub law: Law,
+    centre: Vec<f64>,
+    /// The matrix with one direction in each row, and its transpose.
+    pub basis: Operator,
+    pub transposed: Operator,
+    law: Law,
 }
 
 /// How the mean and sd along each direction depend on the scales.
@@ -23,9 +26,15 @@ pub(super) enum Law {
 }
 
 impl Whitening {
-    /// Writes the coefficients into `parameters`, whose scales are already there, and the sds into `sds`.
+    pub fn new(centre: Vec<f64>, basis: &Array2<f64>, law: Law) -> Result<Self> {
+        let [basis, transposed] = Operator::pair(basis)?;
+        Ok(Self { centre, basis, transposed, law })
+    }
+
+    /// Writes the sds, the distances `along` the directions, and the centre into `parameters`, whose scales are
+    /// already there. The caller adds the product with the basis, for a whole block at once.
     #[inline(always)]
-    pub fn decode(&self, e: &[f64], parameters: &mut [f64], sds: &mut [f64]) {
+    pub fn decode(&self, e: &[f64], parameters: &mut [f64], sds: &mut [f64], along: &mut [f64]) {
         let count = self.centre.len();
         let sds = &mut sds[..count];
         let mut precision = 0.0;
@@ -50,25 +59,22 @@ impl Whitening {
                 Law::Conjugate { data_pull, prior_pull, .. } => precision * data_pull[k] + prior_pull[k],
                 Law::Components { .. } => 0.0,
             };
-            add_scaled(parameters, sds[k] * (sds[k] * pull + e[k]), row(&self.basis, k));
+            along[k] = sds[k] * (sds[k] * pull + e[k]);
         }
     }
 
-    /// Turns a gradient in the coefficients into one in `e`, adds the Jacobian's part to the scales', and
-    /// returns the log Jacobian if it is `wanted`. `spare` has room for the coefficients.
+    /// From the gradient `along` the directions, which is used up, writes the one in `e` and adds to the scales'.
+    /// Returns the log Jacobian if it is `wanted`.
     #[inline(always)]
     pub fn pull_back(
         &self,
         [e, parameters, sds]: [&[f64]; 3],
+        along: &mut [f64],
         gradient: &mut [f64],
-        spare: &mut [f64],
         wanted: bool,
     ) -> f64 {
         let count = self.centre.len();
-        let along = &mut spare[..count];
-        for (k, along) in along.iter_mut().enumerate() {
-            *along = dot(row(&self.basis, k), &gradient[..count]);
-        }
+        let along = &mut along[..count];
         for k in 0..count {
             gradient[k] = along[k] * sds[k];
         }

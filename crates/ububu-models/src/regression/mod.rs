@@ -14,6 +14,7 @@ mod fixed;
 mod groups;
 mod lanes;
 mod lookup;
+mod operator;
 mod outcome;
 mod pass;
 mod pooling;

@@ -1,11 +1,12 @@
 //! The gaussian family's likelihood from sufficient statistics, so that a gradient does not touch the rows.
 
 use ndarray::{Array1, Array2, ArrayView2, Axis};
-use ububu_core::simd::{add_scaled, dot};
-use ububu_core::{Result, flat, linalg};
+use ububu_core::simd::{dot, vectorized};
+use ububu_core::{Result, linalg};
 
 use super::fixed::{Law, Whitening};
 use super::groups::Groups;
+use super::operator::Operator;
 use super::quadratic::Quadratic;
 use super::tiles::{ROWS, Tiles};
 use crate::message::input;
@@ -13,7 +14,9 @@ use crate::message::input;
 /// The residual sum of squares, written as `floor + |root · θ − aim|²`, which rounding cannot make negative.
 pub(super) struct Squares {
     rows: f64,
-    root: Array2<f64>,
+    columns: usize,
+    root: Operator,
+    transposed: Operator,
     aim: Vec<f64>,
     floor: f64,
     /// What each group term adds to minus half the sum.
@@ -65,11 +68,14 @@ impl Squares {
         if floor < 1e-24 * y.len() as f64 && y.len() > kept.len() {
             return Err(input!("the predictors give the response exactly, so there is no noise to estimate"));
         }
+        let root =
+            Array2::from_shape_fn((kept.len(), columns), |(i, j)| data[kept[i]].sqrt() * dual[(kept[i], j)]);
+        let [root, transposed] = Operator::pair(&root)?;
         let squares = Self {
             rows: y.len() as f64,
-            root: Array2::from_shape_fn((kept.len(), columns), |(i, j)| {
-                data[kept[i]].sqrt() * dual[(kept[i], j)]
-            }),
+            columns,
+            root,
+            transposed,
             aim: kept.iter().map(|&k| data[k].sqrt() * best[k]).collect(),
             floor: if y.len() > kept.len() { floor } else { 0.0 },
             terms: (1..=groups.len())
@@ -84,34 +90,44 @@ impl Squares {
             prior: (&weighted * &basis).sum_axis(Axis(1)).mapv(|entry| entry.max(1e-300)).to_vec(),
             prior_pull: weighted.dot(mean).to_vec(),
         };
-        Ok((squares, Whitening { centre: vec![0.0; columns], basis, law }))
+        Ok((squares, Whitening::new(vec![0.0; columns], &basis, law)?))
     }
 
-    /// Returns the log likelihood and adds its gradient. The log of sigma follows the coefficients.
-    #[inline(always)]
+    /// Adds the log likelihood and its gradient for parameters that lie end to end. The log of sigma follows the
+    /// coefficients, and `spare` is as long as the parameters.
     pub fn evaluate(
         &self,
         groups: &[Groups],
         parameters: &[f64],
-        gradient: &mut [f64],
+        gradients: &mut [f64],
+        values: &mut [f64],
         spare: &mut [f64],
-    ) -> f64 {
-        let columns = self.root.ncols();
-        let log_sigma = parameters[columns];
-        let precision = (-2.0 * log_sigma).exp();
-        let mut squares = self.floor;
-        for (index, aim) in self.aim.iter().enumerate() {
-            let row = &flat(&self.root)[index * columns..][..columns];
-            let residual = aim - dot(row, &parameters[..columns]);
-            squares += residual * residual;
-            add_scaled(gradient, precision * residual, row);
-        }
-        let mut value = -0.5 * precision * squares;
-        for (quadratic, term) in self.terms.iter().zip(groups) {
-            value += quadratic.evaluate(term, precision, parameters, gradient, spare);
-        }
-        gradient[columns] -= 2.0 * value + self.rows;
-        value - self.rows * log_sigma
+    ) {
+        let (width, dim) = (values.len(), parameters.len() / values.len());
+        spare.fill(0.0);
+        self.root.add_products(width, (parameters, dim), (spare, dim));
+        vectorized(
+            #[inline(always)]
+            || {
+                for (chain, total) in values.iter_mut().enumerate() {
+                    let own = chain * dim..(chain + 1) * dim;
+                    let (parameters, gradient) = (&parameters[own.clone()], &mut gradients[own.clone()]);
+                    // Past the fitted values there is still room for any term's effects.
+                    let (fitted, spare) = spare[own].split_at_mut(self.aim.len());
+                    let log_sigma = parameters[self.columns];
+                    let precision = (-2.0 * log_sigma).exp();
+                    fitted.iter_mut().zip(&self.aim).for_each(|(fitted, aim)| *fitted = aim - *fitted);
+                    let mut value = -0.5 * precision * (self.floor + dot(fitted, fitted));
+                    fitted.iter_mut().for_each(|residual| *residual *= precision);
+                    for (quadratic, term) in self.terms.iter().zip(groups) {
+                        value += quadratic.evaluate(term, precision, parameters, gradient, spare);
+                    }
+                    gradient[self.columns] -= 2.0 * value + self.rows;
+                    *total += value - self.rows * log_sigma;
+                }
+            },
+        );
+        self.transposed.add_products(width, (spare, dim), (gradients, dim));
     }
 }
 

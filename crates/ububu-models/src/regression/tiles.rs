@@ -169,7 +169,7 @@ pub(super) fn backward<S: Simd>(
     macro_rules! kernels {
         ($chains:literal: $($columns:literal),*) => {{
             let mut first = 0;
-            $(while first + $columns <= tile.len() {
+            $(while tile.len() - first >= $columns {
                 backward_kernel::<S, $chains, $columns>(simd, &entries[first * ROWS / S::F64_LANES..], residuals, &mut sums[first..], stride);
                 first += $columns;
             })*
