@@ -5,16 +5,17 @@ use ububu::Density;
 use super::{Problem, sigmoid, softplus};
 use crate::truth::{Axis, Truth};
 
-/// Neal's funnel: v ~ N(0, 9), and nine more coordinates ~ N(0, eᵛ).
-pub fn funnel() -> Problem {
-    let density = Density::new(10, |x, gradient| {
+/// Neal's funnel: v ~ N(0, 9), and the other coordinates ~ N(0, eᵛ).
+pub fn funnel(dim: usize) -> Problem {
+    let half = 0.5 * (dim - 1) as f64;
+    let density = Density::new(dim, move |x, gradient| {
         let precision = (-x[0]).exp();
         let misfit = 0.5 * precision * x[1..].iter().map(|x| x * x).sum::<f64>();
         gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -precision * x);
-        gradient[0] = misfit - 4.5 - x[0] / 9.0;
-        -x[0] * x[0] / 18.0 - 4.5 * x[0] - misfit
+        gradient[0] = misfit - half - x[0] / 9.0;
+        -x[0] * x[0] / 18.0 - half * x[0] - misfit
     });
-    let mut truth = vec![Truth::exact(0.0, 2.25f64.exp()); 10];
+    let mut truth = vec![Truth::exact(0.0, 2.25f64.exp()); dim];
     truth[0].sd = 3.0;
     Problem::known(density, truth)
 }

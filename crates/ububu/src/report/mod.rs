@@ -11,7 +11,7 @@ pub use quantity::Quantity;
 
 use crate::estimator::Goal;
 use crate::model::Model;
-use crate::readout::{Histogram, Kind};
+use crate::readout::Histogram;
 use crate::sampler::Extra;
 use crate::{Method, Plan, Sampler};
 
@@ -155,9 +155,10 @@ impl Estimates {
         });
 
         self.messages.clone_from(&plan.messages);
-        if plan.readout.kinds.contains(&Kind::HeavyTailed) {
+        if self.quantities.iter().any(|quantity| !quantity.sd_trusted) {
             self.messages.push(
-                "an sd marked ? belongs to a quantity with heavy tails, so its error is unknown".into(),
+                "an sd marked ? has an error that cannot be trusted, because of heavy tails or a rare event"
+                    .into(),
             );
         }
         let errors = plan.readout.squared_errors(sum, plan.sampler.samples());
@@ -167,7 +168,7 @@ impl Estimates {
         {
             let error = error.sqrt();
             self.messages.push(format!(
-                "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds. The intervals still hold"
+                "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
             ));
         }
     }

@@ -92,7 +92,8 @@ impl Summary<'_> {
             sd_se: scale * (0.5 * error / sd).min(error.sqrt()),
             sd_ci_low: scale * variance_low.max(0.0).sqrt(),
             sd_ci_high: scale * variance_high.max(0.0).sqrt(),
-            sd_trusted: readout.kinds[index] == Kind::Ordinary,
+            sd_trusted: readout.kinds[index] == Kind::Ordinary
+                && (error <= 0.5 * variance.value || sd <= rounding && error <= rounding),
             ess: (sd > rounding).then(|| variance.value / mean.variance),
             q_low,
             median,

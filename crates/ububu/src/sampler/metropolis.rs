@@ -18,6 +18,8 @@ pub struct Metropolis {
     pub schedule: Schedule,
     /// Chains start from the reference Gaussian, widened by this factor.
     pub start_spread: f64,
+    /// A start is drawn in towards the reference's mean until its energy, −log density, is below this.
+    pub start_ceiling: f64,
     /// The most pairs in a block.
     pub block_width: usize,
 }
@@ -69,7 +71,11 @@ impl<'k> CoupledKernel for Kernel<'k> {
         let mut potential = self.setting.model.potential(self.setting.reference, job);
         let mut starts = Array2::zeros((2 * width, self.setting.model.dim()));
         stream.fill_normal(flat_mut(&mut starts));
-        let states = States::drawn_in(&starts * self.metropolis.start_spread, f64::INFINITY, &mut potential)?;
+        let states = States::drawn_in(
+            &starts * self.metropolis.start_spread,
+            self.metropolis.start_ceiling,
+            &mut potential,
+        )?;
         Ok(Running {
             moves: &self.metropolis.moves,
             pairs: MetropolisPairs::new(states),

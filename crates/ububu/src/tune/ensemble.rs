@@ -89,7 +89,8 @@ impl Tuner<'_> {
         }
         if growths.iter().rev().take(6).all(|&growth| growth > 0.5) {
             return Err(Error::Unreliable(
-                "the chains keep spreading, so the density may be improper. Give every parameter a proper prior".into(),
+                "the chains keep spreading, so the density may be improper or have a funnel. Give every parameter a \
+                 proper prior, or try a non-centred parameterisation".into(),
             ));
         }
         Ok((reference, sample))

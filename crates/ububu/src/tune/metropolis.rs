@@ -26,10 +26,18 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     };
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
+    // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
+    let lowest = survey.sample.energy.iter().copied().fold(f64::INFINITY, f64::min);
+    let start_ceiling = lowest + 50.0 + 2.0 * WIDE * WIDE * dim;
     let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
         let block_width = tuner.block_width().min(16);
-        let sampler =
-            Sampler::Metropolis(Metropolis { moves: moves.clone(), schedule, start_spread, block_width });
+        let sampler = Sampler::Metropolis(Metropolis {
+            moves: moves.clone(),
+            schedule,
+            start_spread,
+            start_ceiling,
+            block_width,
+        });
         sampler.run(
             survey.setting(tuner),
             Task::Pilot { counts: &[pairs], key: tuner.key() },
@@ -49,9 +57,16 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     };
     schedule.samples = settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
+    schedule.patience = tuner.patience_for(replicas, schedule.patience);
     let block_width = tuner.main_block_width(replicas);
     Ok(Plan {
-        sampler: Sampler::Metropolis(Metropolis { moves, schedule, start_spread: NEAR, block_width }),
+        sampler: Sampler::Metropolis(Metropolis {
+            moves,
+            schedule,
+            start_spread: NEAR,
+            start_ceiling,
+            block_width,
+        }),
         law: LevelLaw::single_level(),
         least_replicas: least_replicas(replicas, tuner.draws_for_quantiles(1.0) / samples),
         variance_forecast: cost_of_precision / samples,
@@ -76,10 +91,17 @@ pub(super) fn timed_schedule(
     // Few pairs should need a correction, so go some way past the pilot's 90% point.
     let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
     let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
-    // Far more pairs will run than the pilot saw.
-    let patience = (20 * meetings.quantile(1.0)).max(10 * timing.patience);
+    // A funnel can slip through a pilot, and then shows as a few pairs that take far longer than the rest.
+    let patience = (12 * (2 * high - middle)).max(timing.patience);
     let lag = settings.lag.unwrap_or(burn_in.max(1));
     Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
+}
+
+impl Tuner<'_> {
+    /// The patience for a run of about `forecast` pairs, since the slowest of many pairs is slower.
+    pub(super) fn patience_for(&self, forecast: f64, patience: u64) -> u64 {
+        (patience as f64 * (self.first_stage(forecast) / 256.0).sqrt().max(1.0)) as u64
+    }
 }
 
 /// Adapts a step size on chains taken from the survey's sample.

@@ -110,11 +110,15 @@ impl<'a> Tuner<'a> {
     /// The width of a block in a run that is forecast to need this many replicas. Wide blocks spread the cost
     /// of scheduling, but must leave enough blocks for every core.
     fn main_block_width(&self, forecast: f64) -> usize {
-        let first_stage = match self.goal {
+        self.fitted_width((self.first_stage(forecast) / 64.0).clamp(32.0, 256.0) as usize)
+    }
+
+    /// The size of the first stage of such a run.
+    fn first_stage(&self, forecast: f64) -> f64 {
+        match self.goal {
             Goal::Precision(_) => forecast / 2.0,
             Goal::Replicas(replicas) => replicas as f64,
-        };
-        self.fitted_width((first_stage / 64.0).clamp(32.0, 256.0) as usize)
+        }
     }
 
     /// A power of two up to `wanted` whose block fits the cache.

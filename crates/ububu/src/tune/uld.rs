@@ -48,6 +48,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     };
     uld.schedule.samples = tuner.settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (uld.schedule.samples as f64, draws / uld.schedule.samples as f64);
+    uld.schedule.patience = tuner.patience_for(replicas, uld.schedule.patience);
     uld.block_width = tuner.main_block_width(replicas);
     Ok(Plan {
         sampler: Sampler::Uld(uld),
