@@ -1,5 +1,5 @@
 use crate::law::{FIXED_FROM, Quota};
-use crate::{Estimate, Moments, Sampling};
+use crate::{Estimate, LevelLaw, Moments, Sampling};
 
 /// The replicas of one level in one stage.
 #[derive(Clone, Debug)]
@@ -48,7 +48,7 @@ pub struct Stage<E> {
     pub weight: f64,
     /// Its levels, from 0 to the deepest that ran.
     pub levels: Vec<Level<E>>,
-    pub(crate) sampling: Sampling,
+    pub(crate) law: LevelLaw,
 }
 
 impl<E> Stage<E> {
@@ -68,7 +68,7 @@ impl<E> Stage<E> {
     fn covariance(&self, a: usize, b: usize, central_sum: impl Fn(&Moments) -> f64) -> f64 {
         let sum: f64 =
             self.levels.iter().map(|level| level.covariance(central_sum(&level.moments), a, b)).sum();
-        match self.sampling {
+        match self.law.sampling {
             Sampling::Stratified => sum,
             // The counts add up to a fixed total, which takes the overall mean out again.
             Sampling::SingleTerm => {
@@ -89,7 +89,8 @@ impl<E> Stage<E> {
             spread += part * part / level.moments.degrees_of_freedom();
             random -= part;
         }
-        let freedom = match self.sampling {
+        let unseen = (self.forecast_variance(output) - random).max(0.0);
+        let freedom = match self.law.sampling {
             Sampling::Stratified => FIXED_FROM,
             Sampling::SingleTerm => {
                 let (count, value) = (self.replicas() as f64, self.value(output));
@@ -98,7 +99,17 @@ impl<E> Stage<E> {
                 (count - 1.0).max(1.0)
             }
         };
-        (variance, third, spread + random * random / freedom)
+        (variance + unseen, third, spread + (random + unseen).powi(2) / freedom)
+    }
+
+    /// The variance that the levels with random counts should have, if mean squares go on falling by φ²/2
+    /// from the last fixed level. A stage that drew few of them lacks both their correction and their
+    /// variance, so its own estimate cannot be the only one.
+    fn forecast_variance(&self, output: usize) -> f64 {
+        let last = self.levels.iter().skip(1).rfind(|level| level.quota.fixed);
+        last.map_or(0.0, |level| {
+            level.moments.mean_square(output) / level.expected() / (0.5 * self.law.decay - 1.0)
+        })
     }
 }
 

@@ -3,7 +3,7 @@ use ububu_core::{Error, Purpose, Result, StreamKey};
 
 use crate::law::Quota;
 use crate::staging::History;
-use crate::{Block, Budget, Hierarchy, Level, LevelLaw, Merge, Moments, Sampling, Scheduler, Stage, Sum};
+use crate::{Block, Budget, Hierarchy, Level, LevelLaw, Merge, Moments, Scheduler, Stage, Sum};
 
 /// Runs a [`Hierarchy`] at random levels.
 #[derive(Clone, Copy, Debug)]
@@ -46,7 +46,7 @@ impl Telescope {
                 done += cost_of(level, replicas as f64);
                 observer.progress(done.min(expected), expected);
             })?;
-            sum.stages.push(Stage { weight: next.weight, levels, sampling: self.law.sampling });
+            sum.stages.push(Stage { weight: next.weight, levels, law: self.law });
             if next.is_last {
                 return Ok(sum);
             }
@@ -72,7 +72,8 @@ impl Telescope {
         }
         let quotas: Vec<_> = counts.iter().map(|&count| Quota::fixed(count)).collect();
         let levels = run_levels(hierarchy, &quotas, key, scheduler, |_, _| ())?;
-        let stage = Stage { weight: 1.0, levels, sampling: Sampling::Stratified };
+        // No level follows, as if they became infinitely rare.
+        let stage = Stage { weight: 1.0, levels, law: LevelLaw::stratified(0.0, f64::INFINITY) };
         Ok(Sum { stages: vec![stage], pairs: hierarchy.paired_outputs() })
     }
 }

@@ -187,8 +187,7 @@ impl<'a> Estimator<'a> {
         let setting = Setting { model: tuner.model, reference: &plan.reference, readout: &plan.readout };
         let task = Task::Main { law: plan.law, budget, seed: tuner.seed };
         let sum = plan.sampler.run(setting, task, tuner.scheduler)?;
-        report.fill(tuner.model, plan, &sum, self.goal);
-        Ok(())
+        report.fill(tuner.model, plan, &sum, self.goal)
     }
 
     fn report(

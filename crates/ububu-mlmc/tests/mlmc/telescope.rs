@@ -57,9 +57,10 @@ fn tiny_runs_and_their_variances_are_unbiased() {
     {
         let runs = runs(law(sampling), Budget::Replicas(replicas), 40_000);
         assert!(errors_off(&runs, TRUTH, |sum| sum.estimate(0).value) < 4.0, "{sampling:?}");
-        let excess = |sum: &Sum<()>| sum.estimate(0).variance - (sum.estimate(0).value - TRUTH).powi(2);
+        let excess = |sum: &Sum<()>| -0.5 * sum.covariance(0) - (sum.estimate(0).value - TRUTH).powi(2);
+        // The covariance has no allowance for unseen levels, so it is unbiased.
         assert!(errors_off(&runs, 0.0, excess) < 4.0, "{sampling:?}");
-        assert!(runs.iter().all(|sum| (sum.covariance(0) + 2.0 * sum.estimate(0).variance).abs() < 1e-9));
+        assert!(runs.iter().all(|sum| sum.estimate(0).variance > -0.5 * sum.covariance(0) - 1e-9));
 
         // The test has power: leaving out levels 3 and deeper, which few runs reach, fails it.
         let capped = |sum: &Sum<()>| {
@@ -101,6 +102,33 @@ fn the_allowance_for_skew_mends_a_small_runs_interval() {
     let symmetric = |sum: &Sum<()>| ububu_mlmc::Estimate { skewness: 0.0, ..sum.estimate(0) }.interval(0.95);
     let symmetric = spread(&runs, |sum| covers(symmetric(sum))).mean(0);
     assert!((0.93..0.97).contains(&skewed) && symmetric < 0.925, "{skewed} and {symmetric}");
+}
+
+/// D_l is exactly 2⁻ˡ, so all of the error comes from the random counts.
+struct Halves;
+
+impl Hierarchy for Halves {
+    type Extra = ();
+
+    fn outputs(&self) -> usize {
+        1
+    }
+
+    fn run_block(&self, mut block: Block<'_>, _: &Job<'_>) -> Result<()> {
+        block.differences.fill(0.5f64.powi(block.level as i32));
+        Ok(())
+    }
+}
+
+#[test]
+fn a_stage_that_draws_no_deep_level_still_allows_for_them() {
+    let (law, scheduler) = (LevelLaw::stratified(0.5, 8f64.sqrt()), Scheduler::new(Some(1), &()).unwrap());
+    let run = |seed| Telescope::new(law, seed).run(&Halves, Budget::Replicas(16), &scheduler).unwrap();
+    let runs: Vec<_> = (0..2000).map(run).collect();
+    assert!(runs.iter().any(|sum| sum.stages()[0].levels.len() == 2));
+    assert!(
+        runs.iter().all(|sum| (sum.estimate(0).value - 2.0).abs() < 4.0 * sum.estimate(0).variance.sqrt())
+    );
 }
 
 #[test]

@@ -78,6 +78,11 @@ impl Histogram {
         !self.masses.is_empty()
     }
 
+    /// The largest size that a standardised quantity reached.
+    pub fn reach(&self, quantity: usize) -> f64 {
+        self.lowest.get(quantity).map_or(0.0, |lowest| lowest.abs().max(self.highest[quantity].abs()))
+    }
+
     /// Counts one state, which has one value for each quantity.
     #[inline(always)]
     pub fn add(&mut self, values: &[f64], weight: f64) {

@@ -4,6 +4,7 @@ mod quantity;
 mod table;
 
 use serde::{Deserialize, Serialize};
+use ububu_core::{Error, Result};
 use ububu_coupling::Meetings;
 use ububu_mlmc::{LevelLaw, Sum};
 
@@ -14,6 +15,9 @@ use crate::model::Model;
 use crate::readout::Histogram;
 use crate::sampler::Extra;
 use crate::{Method, Plan, Sampler};
+
+/// Heavy tails together with a meeting that takes longer than this are the mark of a funnel.
+const SLOW_MEETING: u64 = 100;
 
 /// Whether a result can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,10 +136,27 @@ impl Estimates {
         self.messages.push(cause);
     }
 
-    pub(crate) fn fill(&mut self, model: &Model<'_>, plan: &Plan, sum: &Sum<Extra>, goal: Goal) {
+    pub(crate) fn fill(
+        &mut self,
+        model: &Model<'_>,
+        plan: &Plan,
+        sum: &Sum<Extra>,
+        goal: Goal,
+    ) -> Result<()> {
         let histogram = Histogram::of(sum, model.names.len(), plan.sampler.samples());
         let summary =
             quantity::Summary { plan, sum, histogram, confidence: self.confidence, interval: self.interval };
+        let meetings = Meetings::of(sum);
+        let longest = meetings.quantile(1.0);
+        if longest > SLOW_MEETING.max(15 * meetings.quantile(0.5))
+            && let Some(index) = (0..model.names.len()).find(|&index| summary.is_heavy_tailed(index))
+        {
+            return Err(Error::Unreliable(format!(
+                "`{}` has heavy tails, and one pair of chains took {longest} iterations to meet, so the chains may not \
+                 have explored them",
+                model.names[index]
+            )));
+        }
         self.quantities =
             model.names.iter().enumerate().map(|(index, name)| summary.quantity(index, name)).collect();
         self.replicas = sum.replicas();
@@ -171,6 +192,7 @@ impl Estimates {
                 "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
             ));
         }
+        Ok(())
     }
 }
 

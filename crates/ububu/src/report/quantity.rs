@@ -92,7 +92,7 @@ impl Summary<'_> {
             sd_se: scale * (0.5 * error / sd).min(error.sqrt()),
             sd_ci_low: scale * variance_low.max(0.0).sqrt(),
             sd_ci_high: scale * variance_high.max(0.0).sqrt(),
-            sd_trusted: readout.kinds[index] == Kind::Ordinary
+            sd_trusted: !self.is_heavy_tailed(index)
                 && (error <= 0.5 * variance.value || sd <= rounding && error <= rounding),
             ess: (sd > rounding).then(|| variance.value / mean.variance),
             q_low,
@@ -102,6 +102,16 @@ impl Summary<'_> {
         match readout.kinds[index] {
             Kind::Indicator => self.probability(quantity, mean, shares),
             _ => quantity,
+        }
+    }
+
+    /// Whether a quantity has heavy tails, by tuning's verdict or because the run went twice as far out as
+    /// an exponential tail would.
+    pub fn is_heavy_tailed(&self, index: usize) -> bool {
+        let sd = || self.plan.readout.standardised(self.sum, index).variance.value.max(0.0).sqrt();
+        match self.plan.readout.kinds[index] {
+            Kind::Ordinary => self.histogram.reach(index) > 2.0 * self.draws().max(1e3).ln() * sd().max(1e-3),
+            kind => kind == Kind::HeavyTailed,
         }
     }
 

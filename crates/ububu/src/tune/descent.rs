@@ -98,7 +98,7 @@ fn search(
             break;
         } else {
             // The lowest point of the parabola through what is known, within limits.
-            length *= (0.5 * length * slope / (length * slope - rise)).max(0.05).min(0.5);
+            length *= (0.5 * length * slope / (length * slope - rise)).clamp(0.05, 0.5);
             has_shrunk = true;
         }
     }

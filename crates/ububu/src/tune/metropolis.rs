@@ -92,7 +92,8 @@ pub(super) fn timed_schedule(
     let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
     let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
     // A funnel can slip through a pilot, and then shows as a few pairs that take far longer than the rest.
-    let patience = (12 * (2 * high - middle)).max(timing.patience);
+    // These pairs start nearer, so they get less time than the pilot's.
+    let patience = (30 * middle).max(timing.patience * 3 / 5);
     let lag = settings.lag.unwrap_or(burn_in.max(1));
     Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
 }

@@ -46,7 +46,7 @@ impl Pilot {
     /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so
     /// there is a floor.
     pub fn best_share(&self, relative_cost: f64) -> f64 {
-        (self.worst(1) / self.worst(0) / relative_cost).sqrt().max(1.0 / 16.0).min(1.0)
+        (self.worst(1) / (self.worst(0) + f64::MIN_POSITIVE) / relative_cost).sqrt().clamp(1.0 / 16.0, 1.0)
     }
 
     /// The worst squared error times the number of replicas at level 0.
