@@ -15,6 +15,7 @@ pub(super) const ROWS: usize = 64;
 pub(super) type Strip = [f64; ROWS];
 /// The most vectors that share each load of a tile.
 pub(super) const TOGETHER: usize = 4;
+const CACHED_COLUMNS: usize = 32;
 /// The entries in a cache line.
 const LINE: usize = 8;
 /// The most entries in a matrix: 16 GB.
@@ -103,11 +104,17 @@ pub(super) fn forward<S: Simd>(
     apart(
         simd,
         #[inline(always)]
-        || match predictors.len() {
-            1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, stride, predictors),
-            2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, stride, predictors),
-            3 => forward_kernel::<S, 3, 2>(simd, tile, coefficients, stride, predictors),
-            _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, stride, predictors),
+        || {
+            // A kernel crosses its columns several times, so it takes only as many as stay in the first cache.
+            for (tile, first) in tile.chunks(CACHED_COLUMNS).zip((0..).step_by(CACHED_COLUMNS)) {
+                let coefficients = &coefficients[first..];
+                match predictors.len() {
+                    1 => forward_kernel::<S, 1, 8>(simd, tile, coefficients, stride, predictors),
+                    2 => forward_kernel::<S, 2, 4>(simd, tile, coefficients, stride, predictors),
+                    3 => forward_kernel::<S, 3, 2>(simd, tile, coefficients, stride, predictors),
+                    _ => forward_kernel::<S, 4, 2>(simd, tile, coefficients, stride, predictors),
+                }
+            }
         },
     );
 }
