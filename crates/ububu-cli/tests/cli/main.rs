@@ -2,5 +2,6 @@
 
 mod awkward;
 mod commands;
+mod plan;
 mod references;
 mod support;

@@ -50,9 +50,12 @@ fn german_credit_agrees_with_its_reference() {
     let text = std::fs::read(root().join(data).with_extension("reference.json")).unwrap();
     let reference: Value = serde_json::from_slice(&text).unwrap();
     let (formula, sd) = (reference["formula"].as_str().unwrap(), reference["prior_sd"].to_string());
-    let result =
-        result(&mut ububu(&["fit", data, "--formula", formula, "--family", "bernoulli", "--prior-sd", &sd]));
-    assert_eq!(result["quantities"].as_array().unwrap().len(), 49);
-    let gap = worst_gap(&result, &reference);
-    assert!(gap.0 < 4.5, "{gap:?}");
+    for method in ["auto", "ububu-svrg", "ububu-approx"] {
+        let mut command =
+            ububu(&["fit", data, "--formula", formula, "--family", "bernoulli", "--prior-sd", &sd]);
+        let result = result(command.args(["--method", method]));
+        assert_eq!(result["quantities"].as_array().unwrap().len(), 49);
+        let gap = worst_gap(&result, &reference);
+        assert!(gap.0 < 4.5, "{method}: {gap:?}");
+    }
 }
