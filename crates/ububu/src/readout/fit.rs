@@ -30,7 +30,7 @@ impl Readout {
             residuals: Vec::new(),
             kurtoses: Vec::new(),
             linearisation,
-            forecast: Vec::new(),
+            forecast: None,
             coefficients: Default::default(),
         };
         for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {

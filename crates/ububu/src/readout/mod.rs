@@ -6,10 +6,12 @@
 //! Gaussian w = u, so a linear quantity's outputs are constant. The third takes out most of the skew.
 
 mod fit;
+mod forecast;
 mod histogram;
 mod linear;
 mod reader;
 
+pub(crate) use forecast::Forecast;
 pub(crate) use histogram::Histogram;
 pub(crate) use reader::{Controls, Reader};
 use ububu_mlmc::{Estimate, Moments, Sum};
@@ -45,8 +47,8 @@ pub(crate) struct Readout {
     /// The kurtosis in the tuning sample.
     pub kurtoses: Vec<f64>,
     pub linearisation: Linearisation,
-    /// `uld`'s forecast of each output's mean at level 1, which halves with each level. It may be empty.
-    pub forecast: Vec<f64>,
+    /// What `uld` takes out of its levels.
+    pub forecast: Option<Forecast>,
     /// The coefficients of each control in g, and then in g².
     coefficients: [[Vec<f64>; CONTROLS]; 2],
 }
@@ -85,9 +87,13 @@ impl Readout {
     }
 
     pub fn standardised<E>(&self, sum: &Sum<E>, quantity: usize) -> Standardised {
-        let (mean, square) = (sum.estimate(quantity), sum.estimate(self.len() + quantity));
+        let [mut mean, mut square] = [quantity, self.len() + quantity].map(|output| sum.estimate(output));
         // The square of an estimate exceeds the square of its mean by its variance.
         let value = square.value - mean.value.powi(2) + mean.variance;
+        if let Some(forecast) = &self.forecast {
+            mean.variance += forecast.unchecked(sum, quantity);
+            square.variance += forecast.unchecked(sum, self.len() + quantity);
+        }
         let variance =
             square.variance + 4.0 * mean.value * (mean.value * mean.variance - sum.covariance(quantity));
         Standardised { mean, variance: Estimate { value, variance: variance.max(0.0), ..square } }

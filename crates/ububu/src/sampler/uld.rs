@@ -1,4 +1,4 @@
-use ndarray::{Array2, ArrayRef2, aview1, s};
+use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 use ububu_core::{Result, Stream, require, require_positive, row_mut};
 use ububu_coupling::{CoupledKernel, EulerPairs, MeetingEstimator, Pace, Pairs, Schedule, Term};
@@ -81,12 +81,8 @@ impl Hierarchy for Level<'_> {
 
     fn run_block(&self, mut block: Block<'_>, job: &Job<'_>) -> Result<Extra> {
         let level = std::mem::take(&mut block.level);
-        // Where the mean of a difference dwarfs its spread, the random number of deep replicas would add most
-        // of the variance. So each level gives up a forecast of its mean, and level 0 takes their sum.
-        let forecast = &self.setting.readout.forecast;
-        if !forecast.is_empty() {
-            let factor = if level == 0 { 2.0 } else { -(1.0 - f64::from(level)).exp2() };
-            block.differences.scaled_add(factor, &aview1(forecast));
+        if let Some(forecast) = &self.setting.readout.forecast {
+            block.differences += &forecast.shift(level);
         }
         // Finer chains must come closer before they can meet.
         let patience = self.uld.schedule.patience.saturating_mul(4 + u64::from(level)) / 4;

@@ -1,18 +1,20 @@
 use ububu_core::{Error, Result};
 use ububu_coupling::Schedule;
-use ububu_mlmc::LevelLaw;
+use ububu_mlmc::{LevelLaw, Sum};
 
 use super::langevin::unseen_correction;
 use super::metropolis::timed_schedule;
 use super::pilot::Pilot;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, least_replicas};
 use crate::estimator::Goal;
-use crate::readout::Readout;
-use crate::sampler::{Setting, Task};
+use crate::readout::{Forecast, Readout};
+use crate::sampler::{Extra, Setting, Task};
 use crate::{Method, Plan, Sampler, Uld};
 
 /// The transitions in which a pilot's pairs must meet.
 const PATIENCE: f64 = 600.0;
+/// A pilot's replicas at each level.
+const COUNTS: [u64; 3] = [16, 16, 8];
 /// The base levels that tuning tries.
 const BASE_LEVELS: std::ops::RangeInclusive<u32> = 2..=5;
 
@@ -24,18 +26,31 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     }
     let (mut base_level, last) =
         tuner.settings.base_level.map_or(BASE_LEVELS.into_inner(), |level| (level, level));
-    let (mut uld, readout, pilot) = loop {
+    let (mut uld, sum) = loop {
         match piloted(tuner, survey, base_level) {
-            Ok((_, _, pilot)) if base_level < last && pilot.is_too_coarse(tuner) => base_level += 1,
+            Ok((uld, sum)) if base_level < last && is_too_coarse(tuner, survey, &uld, &sum) => {
+                base_level += 1
+            }
             Err(Error::Unreliable(_)) if base_level < last => base_level += 1,
             outcome => break outcome?,
         }
     };
+    let sizes = |sum: &Sum<Extra>| Pilot::new(survey, sum, uld.schedule.samples, Uld::FALL);
+    let mut pilot = sizes(&sum);
     if pilot.fall <= 2.0 && pilot.is_too_coarse(tuner) {
         return Err(Error::Unreliable("the differences between step sizes do not shrink fast enough".into()));
     }
-
     let decay = tuner.decay(Uld::FALL, pilot.fall);
+
+    let mut readout = survey.readout.clone();
+    let first_level = &sum.stages()[0].levels[1].moments;
+    let wanted: Vec<_> =
+        (0..readout.outputs()).map(|output| Forecast::is_needed(first_level, output)).collect();
+    if wanted.contains(&true) {
+        readout.forecast =
+            Some(Forecast::new(&run(tuner, survey, &readout, uld, &Forecast::COUNTS)?, &wanted));
+        pilot = sizes(&run(tuner, survey, &readout, uld, &COUNTS)?);
+    }
     // The deeper levels cost and vary several times as much as level 1, in about equal measure.
     let first_share =
         tuner.settings.first_share.unwrap_or(pilot.best_share(uld.cost(1) / uld.cost(0)).max(0.125));
@@ -63,8 +78,8 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     })
 }
 
-/// Times the meetings at one base level, forecasts the levels' means, and then measures their sizes.
-fn piloted(tuner: &Tuner<'_>, survey: &Survey, base_level: u32) -> Result<(Uld, Readout, Pilot)> {
+/// Times the meetings at one base level, and then runs the first levels.
+fn piloted(tuner: &Tuner<'_>, survey: &Survey, base_level: u32) -> Result<(Uld, Sum<Extra>)> {
     let uld = |schedule: Schedule| Uld {
         base_level,
         friction: tuner.settings.friction.unwrap_or(2.0),
@@ -72,20 +87,25 @@ fn piloted(tuner: &Tuner<'_>, survey: &Survey, base_level: u32) -> Result<(Uld, 
         start_spread: WIDE,
         block_width: tuner.block_width().min(16),
     };
-    let run = |schedule, readout, counts: &[u64]| {
-        let setting = Setting { readout, ..survey.setting(tuner) };
-        Sampler::Uld(uld(schedule)).run(setting, Task::Pilot { counts, key: tuner.key() }, tuner.scheduler)
-    };
-    let schedule =
-        timed_schedule(tuner, PATIENCE, |schedule, pairs| run(schedule, &survey.readout, &[pairs]))?;
-    let first = run(schedule, &survey.readout, &[1, 1, 8])?;
-    let mut readout = survey.readout.clone();
-    let deepest = &first.stages()[0].levels[2].moments;
-    // A mean that the pilot cannot tell from zero would only add noise.
-    let is_clear = |output: usize| deepest.mean(output).powi(2) > deepest.variance(output);
-    readout.forecast = (0..readout.outputs())
-        .map(|output| 2.0 * deepest.mean(output) * f64::from(is_clear(output)))
-        .collect();
-    let pilot = Pilot::new(survey, &run(schedule, &readout, &[16, 16, 8])?, schedule.samples, Uld::FALL);
-    Ok((uld(schedule), readout, pilot))
+    let pilot = |schedule, counts: &[u64]| run(tuner, survey, &survey.readout, uld(schedule), counts);
+    let schedule = timed_schedule(tuner, PATIENCE, |schedule, pairs| pilot(schedule, &[pairs]))?;
+    Ok((uld(schedule), pilot(schedule, &COUNTS)?))
+}
+
+fn run(
+    tuner: &Tuner<'_>,
+    survey: &Survey,
+    readout: &Readout,
+    uld: Uld,
+    counts: &[u64],
+) -> Result<Sum<Extra>> {
+    let setting = Setting { readout, ..survey.setting(tuner) };
+    Sampler::Uld(uld).run(setting, Task::Pilot { counts, key: tuner.key() }, tuner.scheduler)
+}
+
+/// A base level that is several sds off also spoils the sd and the quantiles of a quantity.
+fn is_too_coarse(tuner: &Tuner<'_>, survey: &Survey, uld: &Uld, sum: &Sum<Extra>) -> bool {
+    let first_level = &sum.stages()[0].levels[1].moments;
+    (0..survey.readout.len()).any(|quantity| first_level.mean(quantity).abs() > 1.5)
+        || Pilot::new(survey, sum, uld.schedule.samples, Uld::FALL).is_too_coarse(tuner)
 }

@@ -1,16 +1,19 @@
+use ububu::base::simd::dot;
 use ububu::mlmc::Sampling;
-use ububu::{Density, Estimator, Method, Sampler, Settings, Status};
+use ububu::{Density, Estimator, Method, Sampler, Settings, Status, TestFunction};
 
-use crate::{errors_off, log_gamma, log_gamma_moments};
+use crate::{errors_off, log_gamma, log_gamma_moments, standard_normal};
 
 #[test]
 fn tiny_runs_with_almost_no_burn_in_average_to_the_truth_and_the_base_level_does_not() {
     let (target, (_, variance)) = (log_gamma(4, 10.0), log_gamma_moments(10.0));
     for sampling in [Sampling::Stratified, Sampling::SingleTerm] {
-        let settings = Settings { base_level: Some(2), sampling: Some(sampling), ..Settings::default() };
+        let settings = Settings { base_level: Some(5), sampling: Some(sampling), ..Settings::default() };
         let estimator = Estimator::new(&target).method(Method::Uld).replicas(96).threads(1);
         let mut plan = estimator.clone().settings(settings).seed(1).plan().unwrap();
         let Sampler::Uld(uld) = &mut plan.sampler else { panic!("uld has its own chains") };
+        // The forecast of the levels is now far too small, which must cost variance and no bias.
+        uld.base_level = 2;
         // Chains start three times too wide, and only the corrections after meeting take that out.
         (uld.schedule.burn_in, uld.schedule.samples, uld.schedule.lag) = (1, 20, 10);
         let [full, base] = [0.35, 0.0].map(|first_share| {
@@ -60,4 +63,20 @@ fn a_boundary_makes_the_run_unreliable() {
         Estimator::new(&half_line).method(Method::Uld).seed(1).run().unwrap().status,
         Status::Unreliable
     );
+}
+
+#[test]
+fn intervals_hold_where_the_means_of_the_levels_dwarf_their_spread() {
+    // Euler steps inflate every coordinate alike, so |x|² is off by many times its Monte Carlo error.
+    let (target, norm) =
+        (standard_normal(100), TestFunction::new(["norm2"], |x, values| values[0] = dot(x, x)));
+    let estimator = Estimator::new(&target).method(Method::Uld).test_function(&norm).replicas(64);
+    let scores = (0..16).map(|seed| {
+        let run = estimator.clone().seed(seed).run().unwrap();
+        let norm = run.quantity("norm2").unwrap();
+        [(norm.mean - 100.0) / norm.se, (norm.sd - 200f64.sqrt()) / norm.sd_se]
+    });
+    let scores: Vec<f64> = scores.flatten().collect();
+    let mean_square = scores.iter().map(|score| score * score).sum::<f64>() / scores.len() as f64;
+    assert!((0.3..1.8).contains(&mean_square), "{scores:.1?}");
 }
