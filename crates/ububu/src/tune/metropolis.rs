@@ -22,7 +22,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let (proposals, patience): (&[_], _) = match method {
         Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
         Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
-        _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 300.0 + 20.0 * dim.sqrt()),
+        _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 500.0 + 20.0 * dim.sqrt()),
     };
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
@@ -93,7 +93,7 @@ pub(super) fn timed_schedule(
     let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
     // A funnel can slip through a pilot, and then shows as a few pairs that take far longer than the rest.
     // These pairs start nearer, so they get less time than the pilot's.
-    let patience = (30 * middle).max(timing.patience * 3 / 5);
+    let patience = (30 * middle).max(16 * meetings.quantile(0.75)).max(timing.patience * 2 / 5);
     let lag = settings.lag.unwrap_or(burn_in.max(1));
     Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
 }

@@ -54,8 +54,16 @@ impl Tuner<'_> {
         let heavy: Vec<_> =
             tails.iter().filter(|tail| tail.index < HEAVY).map(|tail| tail.quantity).collect();
         // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location.
-        let suspicious = if heavy.is_empty() { 40.0 } else { 3.5 };
         for quantity in ordinary {
+            // Its scale varies with other coordinates, as in a funnel, if the gradient says little of it.
+            let is_mixed = readout.residuals[quantity][0] > 0.75 && !readout.linearisation.is_zero(quantity);
+            let suspicious = if !heavy.is_empty() {
+                3.5
+            } else if is_mixed {
+                8.0
+            } else {
+                40.0
+            };
             if heavy.contains(&quantity) || readout.kurtoses[quantity] > suspicious {
                 readout.kinds[quantity] = Kind::HeavyTailed;
             }
