@@ -39,6 +39,8 @@ class Case:
     groups: dict[str, tuple[Any, tuple[str, Any] | None]] = field(default_factory=dict)
     classes: tuple[str, ...] = ("",)
     new_row: list[float] | None = None
+    # Where the data pin the effects down, NUTS diverges unless it moves in them directly.
+    centred: bool = False
 
 
 def model(case: Case) -> None:
@@ -63,8 +65,10 @@ def model(case: Case) -> None:
     for name, (labels, slope) in case.groups.items():
         levels, codes = np.unique(labels, return_inverse=True)
         unit = dist.Normal().expand([len(levels)])
-        first = numpyro.sample(f"_first{name}", unit)
         sd = numpyro.sample(f"sd({name})", dist.Exponential(1 / s_y))
+        size = sd if case.centred else 1.0
+        effects = dist.Normal(0, size).expand([len(levels)])
+        first = numpyro.sample(f"_first{name}", effects) / size
         eta += (sd * first)[codes]
         for j in (0, len(levels) - 1):
             numpyro.deterministic(f"{name}[{levels[j]}]", sd * first[j])
@@ -208,6 +212,7 @@ def loan_cases() -> Iterator[Case]:
         columns,
         np.log(t.months),
         groups=crossed,
+        centred=True,
     )
 
 
@@ -233,7 +238,9 @@ def summary(name: str, draws: np.ndarray) -> dict[str, Any]:
 def reference(case: Case) -> str:
     acceptance = 0.95 if case.groups else 0.8
     kernel = NUTS(
-        lambda: model(case), dense_mass=not case.groups, target_accept_prob=acceptance
+        lambda: model(case),
+        dense_mass=case.centred or not case.groups,
+        target_accept_prob=acceptance,
     )
     draws = DRAWS // 2 if case.groups else DRAWS
     run = MCMC(kernel, num_warmup=1000, num_samples=draws, progress_bar=False)
