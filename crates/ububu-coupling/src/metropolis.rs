@@ -38,9 +38,10 @@ impl MetropolisPairs {
         }
     }
 
-    /// Where a chain is. A follower stops once it has met its leader.
-    pub fn position(&self, pair: usize, side: Side) -> &[f64] {
-        row(&self.states.position, 2 * pair + usize::from(side == Side::Follower))
+    /// Where a chain is, and ∇U there. A follower stops once it has met its leader.
+    pub fn state(&self, pair: usize, side: Side) -> (&[f64], &[f64]) {
+        let chain = 2 * pair + usize::from(side == Side::Follower);
+        (row(&self.states.position, chain), row(&self.states.gradient, chain))
     }
 
     /// Whether a pair has met.

@@ -74,7 +74,7 @@ impl Budget {
                 return stage(size, 1.0, true, size);
             }
             let size = least.max(needed / 2.0);
-            return stage(size, (size / (3.0 * needed)).min(0.3), false, (1.5 * needed).max(2.0 * least));
+            return stage(size, (size / (3.0 * needed)).min(0.4), false, (1.5 * needed).max(2.0 * least));
         };
         let weight = 1.0 - history.weight;
         let used = history.weight.powi(2) * history.worst_squared_error;

@@ -106,8 +106,9 @@ pub(crate) struct Metered<'a> {
 }
 
 impl Metered<'_> {
-    /// For dynamics without a Metropolis step, which get a boundary wrong: meeting one becomes an error.
-    pub fn unadjusted(self) -> Self {
+    /// Makes meeting a boundary an error. Dynamics without a Metropolis step get one wrong, and so do controls
+    /// made from the gradient.
+    pub fn needing_full_support(self) -> Self {
         Self { needs_full_support: true, ..self }
     }
 

@@ -25,7 +25,7 @@ fn both_chains_of_a_pair_keep_the_target() {
             let kind = Move { proposal, step_size: 1.2 };
             pairs.step(&kind, &[Pace::Together; PAIRS], &mut stream, &mut potential).unwrap();
         }
-        let at = |pair, side| pairs.position(pair, if pairs.have_met(pair) { Side::Leader } else { side })[0];
+        let at = |pair, side| pairs.state(pair, if pairs.have_met(pair) { Side::Leader } else { side }).0[0];
         for (side, row) in [(Side::Leader, 0), (Side::Follower, 1)] {
             assert!(errors_off((0..PAIRS).map(|pair| at(pair, side)), 1.0) < 4.0, "{proposal:?}");
             let median = 2f64.ln();

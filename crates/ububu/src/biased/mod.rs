@@ -199,7 +199,7 @@ impl<'a> Sampler<'a> {
                 Box::new(RowMeter::new(minibatch, Minibatch::row_gradients, data, job))
             }
             None if self.kernel.is_adjusted() => Box::new(model.potential(reference, job)),
-            None => Box::new(model.potential(reference, job).unadjusted()),
+            None => Box::new(model.potential(reference, job).needing_full_support()),
         };
         let ((width, slot_count, quantities), stream) = (slots.dim(), &mut key.stream());
         let start = Phase::random(width, model.dim(), f64::from(self.preconditioner.is_some()), stream);

@@ -48,7 +48,7 @@ impl Readout {
             readout.centres.push(first.intercept);
             readout.scales.push(scale);
             readout.kinds.push(if is_indicator { Kind::Indicator } else { Kind::Ordinary });
-            readout.residuals.push(if varies { [first.residual, second.residual] } else { [0.0; 2] });
+            readout.residuals.push(if varies { [first.residuals[0], second.residuals[1]] } else { [0.0; 2] });
             readout.kurtoses.push(if varies { 1.0 + second.variance / second.mean.powi(2) } else { 0.0 });
             for k in 0..CONTROLS {
                 readout.coefficients[0][k].push(first.slopes[k] / scale);
@@ -66,8 +66,8 @@ struct Regression {
     /// The fit where every control is zero, which is a better estimate than the mean.
     intercept: f64,
     slopes: [f64; CONTROLS],
-    /// The share of the variance that is left.
-    residual: f64,
+    /// The share of the variance that each control leaves, together with those before it.
+    residuals: [f64; CONTROLS],
 }
 
 impl Regression {
@@ -80,7 +80,7 @@ impl Regression {
         };
         let (mean, mut rest) = centred(response);
         let total = dot(&rest, &rest);
-        let (mut slopes, mut means) = ([0.0; CONTROLS], [0.0; CONTROLS]);
+        let [mut slopes, mut means, mut residuals] = [[0.0; CONTROLS]; 3];
         // Orthogonal columns, each with its coefficients on the controls.
         let mut basis: Vec<(Vec<f64>, [f64; CONTROLS])> = Vec::new();
         for (k, control) in controls.iter().enumerate() {
@@ -99,10 +99,11 @@ impl Regression {
                 add_scaled(&mut slopes, slope, &recipe);
                 basis.push((column, recipe));
             }
+            residuals[k] = dot(&rest, &rest) / total;
         }
         // Where the controls' means are far from zero, as beside a boundary, do not follow them far.
         let sd = (total / count).sqrt();
         let intercept = mean - dot(&slopes, &means).min(sd).max(-sd);
-        Self { mean, variance: total / count, intercept, slopes, residual: dot(&rest, &rest) / total }
+        Self { mean, variance: total / count, intercept, slopes, residuals }
     }
 }

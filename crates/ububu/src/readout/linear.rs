@@ -1,4 +1,5 @@
-use ndarray::{Array2, ArrayRef2};
+use ndarray::{Array2, ArrayRef2, s};
+use ububu_core::linalg::multiply;
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{Reference, Result, flat, flat_mut, row, row_mut};
 
@@ -12,6 +13,8 @@ pub(crate) struct Linearisation {
     coordinates: Vec<f64>,
     /// The other quantities' slopes, as a sparse matrix: most depend on few coordinates.
     slopes: Vec<Vec<(usize, f64)>>,
+    /// The same matrix in full, if so few entries are zero that a matrix product is quicker.
+    dense: Option<Array2<f64>>,
 }
 
 impl Linearisation {
@@ -24,10 +27,15 @@ impl Linearisation {
         let mut own = Self {
             coordinates: sds[..model.coordinates].iter().map(|sd| 1.0 / sd).collect(),
             slopes: vec![Vec::new(); model.names.len() - model.coordinates],
+            dense: None,
         };
         if !own.slopes.is_empty() && model.dim() * model.names.len() <= Self::MAX_VALUES {
             own.differentiate(model, reference, &sds)?;
             own.normalise(reference);
+            if 10 * own.slopes.iter().map(Vec::len).sum::<usize>() > own.slopes.len() * model.dim() {
+                own.dense =
+                    Some(own.in_full(model.dim(), &Vec::from_iter(model.coordinates..model.names.len())));
+            }
         }
         Ok(own)
     }
@@ -73,7 +81,14 @@ impl Linearisation {
 
     /// The slopes of these quantities in whitened coordinates, as rows of length 1 or 0.
     pub fn directions(&self, reference: &Reference, quantities: &[usize]) -> Array2<f64> {
-        let mut slopes = Array2::zeros((quantities.len(), reference.dim()));
+        let slopes = self.in_full(reference.dim(), quantities);
+        let mut directions = slopes.clone();
+        reference.apply_transpose(&slopes, &mut directions);
+        directions
+    }
+
+    fn in_full(&self, dim: usize, quantities: &[usize]) -> Array2<f64> {
+        let mut slopes = Array2::zeros((quantities.len(), dim));
         for (index, &quantity) in quantities.iter().enumerate() {
             let dense = row_mut(&mut slopes, index);
             match quantity.checked_sub(self.coordinates.len()) {
@@ -81,9 +96,7 @@ impl Linearisation {
                 Some(other) => self.slopes[other].iter().for_each(|&(i, slope)| dense[i] = slope),
             }
         }
-        let mut directions = slopes.clone();
-        reference.apply_transpose(&slopes, &mut directions);
-        directions
+        slopes
     }
 
     pub fn is_zero(&self, quantity: usize) -> bool {
@@ -93,6 +106,14 @@ impl Linearisation {
     /// Writes every linearisation at each row of `displacements`, which are x − μ.
     pub fn apply(&self, displacements: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
         let (dim, quantities) = (displacements.ncols(), out.ncols());
+        let sparse = if self.dense.is_some() { &[] } else { &self.slopes[..] };
+        if let Some(dense) = &self.dense {
+            multiply(
+                &mut out.slice_mut(s![..displacements.nrows(), self.coordinates.len()..]),
+                displacements,
+                &dense.t(),
+            );
+        }
         vectorized(
             #[inline(always)]
             || {
@@ -104,7 +125,7 @@ impl Linearisation {
                         .iter_mut()
                         .zip(x.iter().zip(&self.coordinates))
                         .for_each(|(out, (x, scale))| *out = x * scale);
-                    for (out, slopes) in others.iter_mut().zip(&self.slopes) {
+                    for (out, slopes) in others.iter_mut().zip(sparse) {
                         *out = slopes.iter().map(|&(i, slope)| slope * x[i]).sum();
                     }
                 }

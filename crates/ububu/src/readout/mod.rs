@@ -42,7 +42,8 @@ pub(crate) struct Readout {
     pub centres: Vec<f64>,
     pub scales: Vec<f64>,
     pub kinds: Vec<Kind>,
-    /// The share of the variance of g, and of g², that the controls left in the tuning sample.
+    /// The shares of the variances of g and g², in the tuning sample, that would be zero for a linear quantity
+    /// of a Gaussian: what the first control leaves of g, and the first two of g².
     pub residuals: Vec<[f64; 2]>,
     /// The kurtosis in the tuning sample.
     pub kurtoses: Vec<f64>,

@@ -28,7 +28,7 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    /// A reader of up to `width` chains at a time. Only a full block may have controls.
+    /// A reader of up to `width` chains at a time.
     pub fn new(setting: Setting<'a>, width: usize) -> Self {
         let values = Array2::zeros((width, setting.readout.len()));
         Self {
@@ -63,7 +63,7 @@ impl<'a> Reader<'a> {
         let [u, w] = &mut self.linearised;
         if let Controls::Force(_) = controls {
             readout.linearisation.apply(&points, u);
-            add_scaled(flat_mut(w), 1.0, flat(u));
+            add_scaled(flat_mut(w), 1.0, &flat(u)[..values.len()]);
         }
         flat_mut(&mut points)
             .chunks_exact_mut(model.dim())
@@ -115,8 +115,9 @@ impl<'a> Reader<'a> {
     }
 
     fn linearise(&mut self, rows: &ArrayRef2<f64>, slot: usize) {
-        self.setting.reference.apply(rows, &mut self.points);
-        self.setting.readout.linearisation.apply(&self.points, &mut self.linearised[slot]);
+        let mut displacements = self.points.slice_mut(s![..rows.nrows(), ..]);
+        self.setting.reference.apply(rows, &mut displacements);
+        self.setting.readout.linearisation.apply(&displacements, &mut self.linearised[slot]);
     }
 
     pub fn finish(self) -> Histogram {

@@ -42,7 +42,7 @@ fn cells(quantity: &Quantity) -> [String; 6] {
     [
         name.collect(),
         rounded(quantity.mean, error, 2),
-        format!("± {}", rounded(quantity.se, error, 2)),
+        format!("± {}", rounded(quantity.se, quantity.se, 2)),
         rounded(quantity.sd, spread, 3) + if quantity.sd_trusted { "" } else { "?" },
         quantile(quantity.median).unwrap_or_default(),
         interval.map(|(low, high)| format!("{low} to {high}")).unwrap_or_default(),

@@ -84,7 +84,7 @@ impl<'a> Source<'a> {
         job: &'b Job<'b>,
     ) -> Result<[Box<dyn Potential + 'b>; 2]> {
         let Setting { model, reference, .. } = self.setting;
-        let exact = || model.potential(reference, job).unadjusted();
+        let exact = || model.potential(reference, job).needing_full_support();
         Ok(match self.gradients {
             Gradients::Exact => [Box::new(exact()), Box::new(exact())],
             Gradients::Approximate { anchor_period } => {

@@ -1,12 +1,12 @@
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
-use ububu_core::{Result, Stream, flat_mut, require, require_positive, row_mut};
+use ububu_core::{Error, Result, Stream, flat_mut, require, require_positive, row_mut};
 use ububu_coupling::{CoupledKernel, MeetingEstimator, MetropolisPairs, Pace, Pairs, Schedule, Term};
 use ububu_dynamics::metropolis::{Move, States};
 use ububu_mlmc::{Job, Scheduler, Sum};
 
 use super::{Extra, Judged, Setting, Task};
-use crate::model::Metered;
+use crate::model::{BOUNDARY, Metered};
 use crate::readout::{Controls, Histogram, Reader};
 
 /// Pairs of Metropolis-adjusted chains that meet.
@@ -20,6 +20,9 @@ pub struct Metropolis {
     pub start_spread: f64,
     /// A start is drawn in towards the reference's mean until its energy, −log density, is below this.
     pub start_ceiling: f64,
+    /// Whether to subtract [control variates from the gradient](crate::Control::Gradient). They need a right
+    /// gradient and no boundary. If a chain meets one, the run begins again without them.
+    pub uses_gradient_controls: bool,
     /// The most pairs in a block.
     pub block_width: usize,
 }
@@ -36,8 +39,13 @@ impl Metropolis {
         require_positive("start_spread", self.start_spread)?;
         let chains = MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)?;
         let samples = self.schedule.samples;
-        Judged { chains, readout: setting.readout, samples, block_width: self.block_width }
-            .run(task, scheduler)
+        let judged = Judged { chains, readout: setting.readout, samples, block_width: self.block_width };
+        match judged.run(task, scheduler) {
+            Err(Error::Unreliable(cause)) if self.uses_gradient_controls && cause == BOUNDARY => {
+                Self { uses_gradient_controls: false, ..self.clone() }.run(setting, task, scheduler)
+            }
+            outcome => outcome,
+        }
     }
 }
 
@@ -52,7 +60,9 @@ struct Running<'a> {
     potential: Metered<'a>,
     reader: Reader<'a>,
     /// The positions of the chains being read.
-    gathered: Array2<f64>,
+    positions: Array2<f64>,
+    /// Their forces, if the controls need them.
+    forces: Option<Array2<f64>>,
 }
 
 impl<'k> CoupledKernel for Kernel<'k> {
@@ -69,6 +79,9 @@ impl<'k> CoupledKernel for Kernel<'k> {
         job: &'a Job<'a>,
     ) -> Result<impl Pairs<Extra = Histogram> + use<'a, 'k>> {
         let mut potential = self.setting.model.potential(self.setting.reference, job);
+        if self.metropolis.uses_gradient_controls {
+            potential = potential.needing_full_support();
+        }
         let mut starts = Array2::zeros((2 * width, self.setting.model.dim()));
         stream.fill_normal(flat_mut(&mut starts));
         let states = States::drawn_in(
@@ -81,7 +94,8 @@ impl<'k> CoupledKernel for Kernel<'k> {
             pairs: MetropolisPairs::new(states),
             potential,
             reader: Reader::new(self.setting, 2 * width),
-            gathered: starts,
+            forces: self.metropolis.uses_gradient_controls.then(|| starts.clone()),
+            positions: starts,
         })
     }
 }
@@ -99,10 +113,19 @@ impl Pairs for Running<'_> {
 
     fn observe(&mut self, terms: &[Term], sums: &mut ArrayRef2<f64>) -> Result<()> {
         for (index, term) in terms.iter().enumerate() {
-            row_mut(&mut self.gathered, index).copy_from_slice(self.pairs.position(term.pair, term.side));
+            let (position, gradient) = self.pairs.state(term.pair, term.side);
+            row_mut(&mut self.positions, index).copy_from_slice(position);
+            if let Some(forces) = &mut self.forces {
+                row_mut(forces, index)
+                    .iter_mut()
+                    .zip(gradient.iter().zip(position))
+                    .for_each(|(force, (g, z))| *force = g - z);
+            }
         }
-        let positions = self.gathered.slice(s![..terms.len(), ..]);
-        self.reader.add(&positions, Controls::None, terms.iter().map(|term| (term.pair, term.weight)), sums)
+        let forces = self.forces.as_ref().map(|forces| forces.slice(s![..terms.len(), ..]));
+        let controls = forces.as_ref().map_or(Controls::None, |forces| Controls::Force(forces));
+        let positions = self.positions.slice(s![..terms.len(), ..]);
+        self.reader.add(&positions, controls, terms.iter().map(|term| (term.pair, term.weight)), sums)
     }
 
     fn finish(self) -> Histogram {

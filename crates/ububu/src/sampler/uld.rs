@@ -108,7 +108,7 @@ impl<'k> CoupledKernel for Level<'k> {
         let start = Phase::random(2 * width, setting.model.dim(), uld.start_spread, stream);
         Ok(Running {
             pairs: EulerPairs::new(uld.base_level + level, level > 0, uld.friction, &start)?,
-            potential: setting.model.potential(setting.reference, job).unadjusted(),
+            potential: setting.model.potential(setting.reference, job).needing_full_support(),
             reader: Reader::new(setting, 2 * width),
             gathered: [start.position, start.velocity],
         })

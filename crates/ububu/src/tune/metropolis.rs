@@ -7,7 +7,7 @@ use ububu_mlmc::{LevelLaw, Sum};
 use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::estimator::Goal;
-use crate::sampler::{Extra, Task};
+use crate::sampler::{Extra, Setting, Task};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Once wide starts have been seen to meet, replicas start only a little wider than the posterior. A chain
@@ -29,20 +29,27 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = survey.sample.energy.iter().copied().fold(f64::INFINITY, f64::min);
     let start_ceiling = lowest + 50.0 + 2.0 * WIDE * WIDE * dim;
-    let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
-        let block_width = tuner.block_width().min(16);
-        let sampler = Sampler::Metropolis(Metropolis {
-            moves: moves.clone(),
+    // Controls pay only where they take out most of the variance. As in UBUBU, some ordinary noise is left.
+    let residual = largest(survey.readout.residuals.iter().map(|residuals| residuals[0]));
+    let uses_gradient_controls = survey.defect.is_none() && !survey.has_heavy_tails && residual < 0.5;
+    let readout = survey.readout.weakened(0.3);
+    let metropolis = |schedule, start_spread, block_width| {
+        let moves = moves.clone();
+        Sampler::Metropolis(Metropolis {
+            moves,
             schedule,
             start_spread,
             start_ceiling,
+            uses_gradient_controls,
             block_width,
-        });
-        sampler.run(
-            survey.setting(tuner),
+        })
+    };
+    let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
+        let (setting, task) = (
+            Setting { readout: &readout, ..survey.setting(tuner) },
             Task::Pilot { counts: &[pairs], key: tuner.key() },
-            tuner.scheduler,
-        )
+        );
+        metropolis(schedule, start_spread, tuner.block_width().min(16)).run(setting, task, tuner.scheduler)
     };
 
     let mut schedule = timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, WIDE, pairs))?;
@@ -50,29 +57,25 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let pilot_samples = schedule.samples as f64;
     let cost_of_precision =
         largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
-    let draws = cost_of_precision / tuner.precision().powi(2);
+    let (draws, least_draws) =
+        (cost_of_precision / tuner.precision().powi(2), tuner.draws_for_quantiles(1.0));
     let samples = match tuner.goal {
         Goal::Replicas(_) => 5.0 * pilot_samples,
-        Goal::Precision(_) => (draws / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 10.0 * pilot_samples),
+        Goal::Precision(_) => {
+            (draws.max(least_draws) / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 10.0 * pilot_samples)
+        }
     };
     schedule.samples = settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
     schedule.patience = tuner.patience_for(replicas, schedule.patience);
-    let block_width = tuner.main_block_width(replicas);
     Ok(Plan {
-        sampler: Sampler::Metropolis(Metropolis {
-            moves,
-            schedule,
-            start_spread: NEAR,
-            start_ceiling,
-            block_width,
-        }),
+        sampler: metropolis(schedule, NEAR, tuner.main_block_width(replicas)),
         law: LevelLaw::single_level(),
-        least_replicas: least_replicas(replicas, tuner.draws_for_quantiles(1.0) / samples),
+        least_replicas: least_replicas(replicas, least_draws / samples),
         variance_forecast: cost_of_precision / samples,
         method,
         reference: survey.reference.clone(),
-        readout: survey.readout.clone(),
+        readout,
         unseen_correction: 0.0,
         messages: survey.defect.iter().filter(|_| tuner.requested != Method::Auto).cloned().collect(),
     })

@@ -148,7 +148,8 @@ impl<'a> Tuner<'a> {
 /// The least size of a stage, for a run that is forecast to need `needed` replicas for its precision, and
 /// needs `in_any_case`.
 fn least_replicas(needed: f64, in_any_case: f64) -> u64 {
-    let least = if needed < 0.8 * in_any_case { in_any_case.max(LEAST_REPLICAS) } else { LEAST_REPLICAS };
+    // A run that may need more takes two stages or more, which together reach that number.
+    let least = if 3.0 * needed < in_any_case { in_any_case.max(LEAST_REPLICAS) } else { LEAST_REPLICAS };
     (least as u64).next_multiple_of(16)
 }
 

@@ -45,8 +45,8 @@ impl Tuner<'_> {
         let tails = self.tails(reference, readout, &followed)?;
         if let Some(&Tail { quantity, index, .. }) = tails.iter().find(|tail| tail.index < NO_VARIANCE) {
             return Err(Error::Unreliable(format!(
-                "`{}` has tails so heavy that it seems to have no variance (its tail index is {:.1}), so no interval \
-                 for its mean can hold. Try a firmer prior, or report a transformation of it",
+                "`{}` seems to have no variance: far out along it the density hardly falls (its tail index is {:.1}). \
+                 Try a firmer prior or a non-centred parameterisation, or report a transformation of it",
                 self.model.names[quantity],
                 index.max(0.0),
             )));
