@@ -9,3 +9,8 @@ pub mod data;
 pub mod generated;
 pub mod statistics;
 pub mod truth;
+
+/// Runs the Rust code in the README and the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"))]
+struct Manual;
