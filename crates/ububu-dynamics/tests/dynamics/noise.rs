@@ -64,10 +64,10 @@ fn the_flow_matches_quadrature_down_to_level_25() {
                     "{seen} is not {expected} at t = {time}, γ = {friction}"
                 );
             };
-            for i in 0..2 {
+            for (i, expected) in expected.into_iter().enumerate() {
                 close(flow.transition()[i][1], impulse(time, friction, frequency)[i]);
                 close(flow.response()[i], simpson(time, |s| impulse(s, friction, frequency)[i]));
-                (0..2).for_each(|j| close(flow.covariance()[i][j], expected[i][j]));
+                (0..2).for_each(|j| close(flow.covariance()[i][j], expected[j]));
             }
         }
     }
