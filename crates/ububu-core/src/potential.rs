@@ -15,8 +15,8 @@ pub trait Potential {
 
 /// A target's potential in the whitened coordinates z of a reference.
 ///
-/// Where the density is zero or its gradient is not finite, the energy is +∞ and the gradient is zero, and
-/// the point is counted in [`outside`](Self::outside).
+/// Where the density is zero the energy is +∞. There, and wherever the gradient is not finite, the gradient is
+/// zero and the point is counted in [`outside`](Self::outside).
 pub struct Whitened<'a> {
     target: &'a dyn Target,
     reference: &'a Reference,
@@ -87,7 +87,7 @@ impl Potential for Whitened<'_> {
                 finite &= entry.is_finite();
                 *entry = -*entry;
             }
-            *value = if finite { -*value } else { f64::INFINITY };
+            *value = if value.is_finite() { -*value } else { f64::INFINITY };
             if !finite {
                 gradient.fill(0.0);
                 self.outside += 1;

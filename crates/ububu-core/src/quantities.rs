@@ -31,9 +31,9 @@ pub trait Quantities: Sync {
 /// ```
 /// use ububu_core::TestFunction;
 ///
-/// let polar = TestFunction::new(["radius", "angle"], |x, values| {
+/// let sizes = TestFunction::new(["radius", "area"], |x, values| {
 ///     values[0] = x[0].hypot(x[1]);
-///     values[1] = x[1].atan2(x[0]);
+///     values[1] = x[0] * x[1];
 /// });
 /// let positive = TestFunction::indicators(["positive"], |x, values| values[0] = f64::from(x[0] > 0.0));
 /// ```
@@ -44,7 +44,7 @@ pub struct TestFunction<F> {
 }
 
 impl<F: Fn(&[f64], &mut [f64]) + Sync> TestFunction<F> {
-    /// Continuous quantities.
+    /// Continuous quantities. For one with jumps, implement [`Quantities`] and say so.
     pub fn new(names: impl IntoIterator<Item: Into<String>>, function: F) -> Self {
         Self { names: names.into_iter().map(Into::into).collect(), indicators: false, function }
     }

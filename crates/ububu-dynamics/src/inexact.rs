@@ -28,6 +28,13 @@ impl Batches {
         Self { coins: Some(coins), ..self.clone() }
     }
 
+    /// These batches as they will be after `draws` calls of [`draw`](Self::draw).
+    pub fn after(&self, draws: u64, width: usize, population: usize) -> Self {
+        let mut later = self.clone();
+        (0..draws).for_each(|_| _ = later.draw(width, population));
+        later
+    }
+
     /// Draws the next batch of each of `width` chains from `population` rows, and returns them end to end.
     pub fn draw(&mut self, width: usize, population: usize) -> &[usize] {
         self.rows.resize(width * self.size, 0);

@@ -5,7 +5,7 @@ use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 pub struct Estimate {
     /// The estimate.
     pub value: f64,
-    /// Its estimated variance, which errs upwards where the deep levels drew few replicas.
+    /// Its estimated variance, raised where the deep levels drew less than a fixed level beyond 0 predicts.
     pub variance: f64,
     /// Its estimated skewness.
     pub skewness: f64,

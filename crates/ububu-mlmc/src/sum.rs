@@ -181,11 +181,19 @@ impl<E> Sum<E> {
         }
     }
 
+    /// An unbiased estimate of an output's variance, with no allowance for levels that were not drawn.
+    pub fn unbiased_variance(&self, output: usize) -> f64 {
+        self.weighted_covariance(output, output, |moments| moments.central_sums(output).0)
+    }
+
     /// The covariance of the two estimates in this one of the [paired
     /// outputs](crate::Hierarchy::paired_outputs).
     pub fn covariance(&self, pair: usize) -> f64 {
         let (a, b) = self.pairs[pair];
-        let of_stage = |stage: &Stage<E>| stage.covariance(a, b, |moments| moments.central_product(pair));
-        self.weighted().map(|(weight, stage)| weight * weight * of_stage(stage)).sum()
+        self.weighted_covariance(a, b, |moments| moments.central_product(pair))
+    }
+
+    fn weighted_covariance(&self, a: usize, b: usize, central_sum: impl Fn(&Moments) -> f64) -> f64 {
+        self.weighted().map(|(weight, stage)| weight * weight * stage.covariance(a, b, &central_sum)).sum()
     }
 }

@@ -3,7 +3,7 @@ use std::time::Instant;
 use ububu_core::{Error, Quantities, Result, Target, require};
 use ububu_mlmc::{Budget, Observer, Scheduler};
 
-use crate::model::Model;
+use crate::model::{BOUNDARY, Model};
 
 use crate::sampler::{Setting, Task};
 use crate::tune::{Survey, Tuner};
@@ -151,9 +151,18 @@ impl<'a> Estimator<'a> {
         let mut attempt = |method, reason: Option<String>| {
             report.method = method;
             report.messages = Vec::from_iter(reason.clone());
-            let mut plan = tuner.plan(method, survey)?;
-            plan.messages.splice(0..0, reason);
-            work(plan, report)
+            loop {
+                let outcome = tuner.plan(method, survey).and_then(|mut plan| {
+                    plan.messages.splice(0..0, reason.clone());
+                    work(plan, report)
+                });
+                let is_new_boundary = matches!(&outcome, Err(Error::Unreliable(cause)) if cause == BOUNDARY)
+                    && !tuner.has_met_boundary.replace(true);
+                // Metropolis chains get a boundary right, once they drop their controls.
+                if !(is_new_boundary && method.is_metropolis()) {
+                    return outcome;
+                }
+            }
         };
         let outcome = if self.method == Method::Auto {
             let reason =
@@ -185,7 +194,7 @@ impl<'a> Estimator<'a> {
             },
         };
         let setting = Setting { model: tuner.model, reference: &plan.reference, readout: &plan.readout };
-        let task = Task::Main { law: plan.law, budget, seed: tuner.seed };
+        let task = Task::Main { law: plan.law, budget, seed: tuner.main_seed() };
         let sum = plan.sampler.run(setting, task, tuner.scheduler)?;
         report.fill(tuner.model, plan, &sum, self.goal)
     }

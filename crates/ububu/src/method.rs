@@ -42,6 +42,10 @@ impl Method {
         Self::Uld,
     ];
 
+    pub(crate) fn is_metropolis(self) -> bool {
+        matches!(self, Self::CoupledHmc | Self::CoupledMala | Self::CoupledRwm)
+    }
+
     /// The name on the command line and in results.
     pub fn name(self) -> &'static str {
         match self {

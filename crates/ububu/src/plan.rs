@@ -10,7 +10,7 @@ use crate::{Method, Sampler};
 pub struct Plan {
     /// The chains that make a replica.
     pub sampler: Sampler,
-    /// How many replicas each level gets.
+    /// How many replicas each level gets. Setting `first_share` to zero here leaves level 0's bias in.
     pub law: LevelLaw,
     /// The fewest replicas at level 0 in a stage of a run to a precision.
     pub least_replicas: u64,

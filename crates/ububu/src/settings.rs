@@ -53,6 +53,10 @@ impl Settings {
         if self.unwhitened && self.reference.is_some() {
             return Err(Error::Input("the settings `unwhitened` and `reference` exclude each other".into()));
         }
+        if let Some(share) = self.first_share {
+            // Without the finer levels the estimate would be biased.
+            ububu_core::require(share >= 0.001, "first_share", "at least 0.001", share)?;
+        }
         let uses = [
             ("step_size", self.step_size.is_some(), chosen && !uld),
             ("burn_in", self.burn_in.is_some(), chosen),

@@ -37,7 +37,7 @@ fn a_point_outside_the_support_is_counted_and_spoils_no_other() {
     let z = array![[0.0, 1.0], [1.0, 2.0], [-1.0, 1.0], [1.0, 0.0]];
     let (mut gradients, mut energies) = (Array2::zeros(z.dim()), [0.0; 4]);
     potential.evaluate(&z, &mut gradients, Some(&mut energies)).unwrap();
-    assert_eq!(energies, [f64::INFINITY, 0.0, f64::INFINITY, f64::INFINITY]);
+    assert_eq!(energies, [f64::INFINITY, 0.0, f64::INFINITY, 0.0]);
     assert_eq!(gradients, array![[0.0, 0.0], [-0.5, -0.5], [0.0, 0.0], [0.0, 0.0]]);
     // A boundary shows even when only gradients are wanted.
     potential.evaluate(&z, &mut gradients, None).unwrap();

@@ -57,10 +57,9 @@ fn tiny_runs_and_their_variances_are_unbiased() {
     {
         let runs = runs(law(sampling), Budget::Replicas(replicas), 40_000);
         assert!(errors_off(&runs, TRUTH, |sum| sum.estimate(0).value) < 4.0, "{sampling:?}");
-        let excess = |sum: &Sum<()>| -0.5 * sum.covariance(0) - (sum.estimate(0).value - TRUTH).powi(2);
-        // The covariance has no allowance for unseen levels, so it is unbiased.
+        let excess = |sum: &Sum<()>| sum.unbiased_variance(0) - (sum.estimate(0).value - TRUTH).powi(2);
         assert!(errors_off(&runs, 0.0, excess) < 4.0, "{sampling:?}");
-        assert!(runs.iter().all(|sum| sum.estimate(0).variance > -0.5 * sum.covariance(0) - 1e-9));
+        assert!(runs.iter().all(|sum| (sum.covariance(0) + 2.0 * sum.unbiased_variance(0)).abs() < 1e-9));
 
         // The test has power: leaving out levels 3 and deeper, which few runs reach, fails it.
         let capped = |sum: &Sum<()>| {

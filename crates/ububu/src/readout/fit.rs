@@ -47,7 +47,11 @@ impl Readout {
             let scale = if varies && !is_indicator { variance.sqrt() } else { 1.0 };
             readout.centres.push(first.intercept);
             readout.scales.push(scale);
-            readout.kinds.push(if is_indicator { Kind::Indicator } else { Kind::Ordinary });
+            readout.kinds.push(match (is_indicator, varies) {
+                (true, _) => Kind::Indicator,
+                (false, true) => Kind::Ordinary,
+                (false, false) => Kind::Unseen,
+            });
             readout.residuals.push(if varies { [first.residuals[0], second.residuals[1]] } else { [0.0; 2] });
             readout.kurtoses.push(if varies { 1.0 + second.variance / second.mean.powi(2) } else { 0.0 });
             for k in 0..CONTROLS {

@@ -18,8 +18,10 @@ pub(crate) struct Linearisation {
 }
 
 impl Linearisation {
-    /// Differences take d × Q values, so a larger model leaves its test functions without a slope.
+    /// Differences take d × max(d, Q) values, so a larger model leaves its test functions without a slope.
     const MAX_VALUES: usize = 400_000_000;
+    /// So does one with more slopes than this that are not zero.
+    const MAX_SLOPES: usize = 20_000_000;
     const BLOCK: usize = 32;
 
     pub fn new(model: &Model<'_>, reference: &Reference) -> Result<Self> {
@@ -29,7 +31,7 @@ impl Linearisation {
             slopes: vec![Vec::new(); model.names.len() - model.coordinates],
             dense: None,
         };
-        if !own.slopes.is_empty() && model.dim() * model.names.len() <= Self::MAX_VALUES {
+        if !own.slopes.is_empty() && model.dim() * model.names.len().max(model.dim()) <= Self::MAX_VALUES {
             own.differentiate(model, reference, &sds)?;
             own.normalise(reference);
             if 10 * own.slopes.iter().map(Vec::len).sum::<usize>() > own.slopes.len() * model.dim() {
@@ -59,6 +61,10 @@ impl Linearisation {
                         slopes.push((i, slope));
                     }
                 }
+            }
+            if self.slopes.iter().map(Vec::len).sum::<usize>() > Self::MAX_SLOPES {
+                self.slopes.fill(Vec::new());
+                break;
             }
         }
         Ok(())

@@ -34,6 +34,15 @@ pub(crate) enum Kind {
     HeavyTailed,
     /// Always 0 or 1.
     Indicator,
+    /// It did not vary in tuning, so it is a constant or differs only in a rare event.
+    Unseen,
+}
+
+impl Kind {
+    /// Whether a pilot may have missed all that there is to see of the quantity.
+    pub fn may_be_rare(self) -> bool {
+        matches!(self, Self::Indicator | Self::Unseen)
+    }
 }
 
 /// The constants of each quantity's outputs, fixed in tuning.
@@ -90,7 +99,7 @@ impl Readout {
     pub fn standardised<E>(&self, sum: &Sum<E>, quantity: usize) -> Standardised {
         let [mut mean, mut square] = [quantity, self.len() + quantity].map(|output| sum.estimate(output));
         // The square of an estimate exceeds the square of its mean by its variance.
-        let value = square.value - mean.value.powi(2) + mean.variance;
+        let value = square.value - mean.value.powi(2) + sum.unbiased_variance(quantity);
         if let Some(forecast) = &self.forecast {
             mean.variance += forecast.unchecked(sum, quantity);
             square.variance += forecast.unchecked(sum, self.len() + quantity);
@@ -106,7 +115,11 @@ impl Readout {
         let mut weights = vec![0.0; self.outputs()];
         for (quantity, kind) in self.kinds.iter().enumerate() {
             // An estimate of the variance that is far too small, by chance, must not ask for an endless run.
-            let least = if *kind == Kind::Indicator { (10.0 / draws).min(0.25) } else { 0.01 };
+            let least = match kind {
+                Kind::Indicator => (10.0 / draws).min(0.25),
+                Kind::Unseen => 1e-150,
+                Kind::Ordinary | Kind::HeavyTailed => 0.01,
+            };
             let Standardised { variance, .. } = self.standardised(sum, quantity);
             let variance = variance.value.max(least).max(variance.variance.sqrt());
             weights[quantity] = 1.0 / variance;
@@ -123,7 +136,7 @@ impl Readout {
         let error = |quantity: usize| {
             let Standardised { mean, variance } = self.standardised(sum, quantity);
             // An event that has not been seen shows no variance, but is known no better than any other.
-            let unseen = if self.kinds[quantity] == Kind::Indicator { 1.0 / draws } else { 0.0 };
+            let unseen = if self.kinds[quantity].may_be_rare() { 1.0 / draws } else { 0.0 };
             (mean.variance * weights[quantity])
                 .max(variance.variance * weights[self.len() + quantity])
                 .max(unseen)
@@ -133,7 +146,7 @@ impl Readout {
 
     /// The mean square of a level's differences, over the means of the continuous quantities.
     pub fn continuous_size(&self, moments: &Moments) -> f64 {
-        let continuous = (0..self.len()).filter(|&quantity| self.kinds[quantity] != Kind::Indicator);
+        let continuous = (0..self.len()).filter(|&quantity| !self.kinds[quantity].may_be_rare());
         continuous.map(|quantity| moments.mean_square(quantity)).sum::<f64>() / self.len() as f64
     }
 }

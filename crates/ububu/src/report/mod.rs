@@ -12,7 +12,7 @@ pub use quantity::Quantity;
 
 use crate::estimator::Goal;
 use crate::model::Model;
-use crate::readout::Histogram;
+use crate::readout::{Histogram, Kind};
 use crate::sampler::Extra;
 use crate::{Method, Plan, Sampler};
 
@@ -133,6 +133,7 @@ impl Estimates {
 
     pub(crate) fn distrust(&mut self, cause: String) {
         self.status = Status::Unreliable;
+        self.quantities.clear();
         self.messages.push(cause);
     }
 
@@ -159,6 +160,12 @@ impl Estimates {
         }
         self.quantities =
             model.names.iter().enumerate().map(|(index, name)| summary.quantity(index, name)).collect();
+        if let Some(quantity) = self.quantities.iter().find(|quantity| !quantity.is_finite()) {
+            return Err(Error::Unreliable(format!(
+                "`{}` took values so large that its moments overflow",
+                quantity.name
+            )));
+        }
         self.replicas = sum.replicas();
         self.levels = level_reports(sum, model.names.len());
         self.meetings = match &plan.sampler {
@@ -181,6 +188,14 @@ impl Estimates {
                 "an sd marked ? has an error that cannot be trusted, because of heavy tails or a rare event"
                     .into(),
             );
+        }
+        let never_varied =
+            |(quantity, kind): &(&Quantity, &Kind)| **kind == Kind::Unseen && quantity.ess.is_none();
+        if let Some((quantity, _)) = self.quantities.iter().zip(&plan.readout.kinds).find(never_varied) {
+            let name = &quantity.name;
+            self.messages.push(format!(
+                "`{name}` never varied. Unless it is a constant, its error is not zero but unknown"
+            ));
         }
         let errors = plan.readout.squared_errors(sum, plan.sampler.samples());
         let worst = errors.iter().zip(&model.names).max_by(|a, b| a.0.total_cmp(b.0));

@@ -42,6 +42,14 @@ pub struct Quantity {
     pub q_high: Option<f64>,
 }
 
+impl Quantity {
+    pub(super) fn is_finite(&self) -> bool {
+        [self.ci_low, self.ci_high, self.se, self.sd, self.sd_se, self.sd_ci_high]
+            .iter()
+            .all(|value| value.is_finite())
+    }
+}
+
 /// A finished run, from which each [`Quantity`] is read.
 pub(super) struct Summary<'a> {
     pub plan: &'a Plan,
@@ -60,12 +68,6 @@ impl Summary<'_> {
         let rounding = 16.0 * f64::EPSILON * (variance.value.abs().sqrt() + (centre / scale).abs());
         mean.variance += rounding.powi(2);
         variance.variance += 4.0 * variance.value.abs() * rounding.powi(2);
-
-        // Squares lean to the right, and the runs that miss their tail are those that do not show it.
-        let least_skewness = 1.5 / self.sum.effective_size().sqrt();
-        if variance.skewness.abs() < least_skewness {
-            variance.skewness = least_skewness;
-        }
 
         let sd = variance.value.max(0.0).sqrt();
         // A correction that is too rare to have been seen is missing from both the estimate and its variance.
@@ -92,8 +94,9 @@ impl Summary<'_> {
             sd_se: scale * (0.5 * error / sd).min(error.sqrt()),
             sd_ci_low: scale * variance_low.max(0.0).sqrt(),
             sd_ci_high: scale * variance_high.max(0.0).sqrt(),
-            sd_trusted: !self.is_heavy_tailed(index)
-                && (error <= 0.5 * variance.value || sd <= rounding && error <= rounding),
+            sd_trusted: readout.kinds[index] == Kind::Ordinary
+                && !self.is_heavy_tailed(index)
+                && error <= 0.5 * variance.value,
             ess: (sd > rounding).then(|| variance.value / mean.variance),
             q_low,
             median,

@@ -77,9 +77,12 @@ impl<'a> Source<'a> {
         Ok(Self { setting, gradients, hessian })
     }
 
-    /// New potentials for the fine and the coarse chains of one block.
+    /// New potentials for the fine and the coarse chains of one block, which is `width` wide. The fine
+    /// chains take `head_start` steps before the coarse ones begin.
     pub fn potentials<'b>(
         &'b self,
+        width: usize,
+        head_start: u64,
         stream: &mut Stream,
         job: &'b Job<'b>,
     ) -> Result<[Box<dyn Potential + 'b>; 2]> {
@@ -98,7 +101,7 @@ impl<'a> Source<'a> {
                     Ok::<_, Error>(Box::new(RowMeter::new(svrg, Svrg::row_gradients, data, job)))
                 };
                 let batches = Batches::new(batch_size, stream.split());
-                let coarse = batches.coarsened(stream.split());
+                let coarse = batches.after(head_start, width, data.rows()).coarsened(stream.split());
                 [svrg(batches)?, svrg(coarse)?]
             }
         })

@@ -110,8 +110,8 @@ impl Langevin {
     }
 }
 
-/// The check during the main run: where two levels both have enough replicas to tell, the finer one's
-/// differences must be much the smaller, or the sum's variance is not finite.
+/// The check during a long main run: over three levels or more with enough replicas to tell, the differences
+/// must shrink faster than their cost grows. Fewer levels would raise false alarms.
 pub(super) fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()> {
     let sizes: Vec<_> = (1..)
         .map_while(|level| sum.pooled(level).filter(|moments| moments.count() >= 64))
@@ -120,7 +120,7 @@ pub(super) fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()
     // One stray replica can lift one level, so judge the fall from the first level to the last.
     match sizes[..] {
         [first, _, .., last] if last > 1e-12 && first < last * 2f64.powi(sizes.len() as i32 - 1) => {
-            Err(Error::Unreliable("the differences between step sizes do not shrink fast enough".into()))
+            Err(Error::Unreliable(super::NO_DECAY.into()))
         }
         _ => Ok(()),
     }
@@ -149,7 +149,12 @@ impl Hierarchy for Levels<'_> {
         let spread = f64::from(Langevin::is_harmonic(self.langevin.dynamics));
         let start = Phase::random(differences.nrows(), model.dim(), spread, stream);
         let mut reader = Reader::new(self.setting, differences.nrows());
-        let [mut fine, mut coarse] = self.source.potentials(stream, job)?;
+        let head_start = if level == 0 {
+            0
+        } else {
+            self.langevin.burn_in_growth.saturating_mul(2u64.saturating_pow(level))
+        };
+        let [mut fine, mut coarse] = self.source.potentials(differences.nrows(), head_start, stream, job)?;
         if level == 0 {
             self.run_alone(start, stream, &mut *fine, &mut reader, &mut differences)?;
         } else {

@@ -1,12 +1,12 @@
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
-use ububu_core::{Error, Result, Stream, flat_mut, require, require_positive, row_mut};
+use ububu_core::{Result, Stream, flat_mut, require, require_positive, row_mut};
 use ububu_coupling::{CoupledKernel, MeetingEstimator, MetropolisPairs, Pace, Pairs, Schedule, Term};
 use ububu_dynamics::metropolis::{Move, States};
 use ububu_mlmc::{Job, Scheduler, Sum};
 
 use super::{Extra, Judged, Setting, Task};
-use crate::model::{BOUNDARY, Metered};
+use crate::model::Metered;
 use crate::readout::{Controls, Histogram, Reader};
 
 /// Pairs of Metropolis-adjusted chains that meet.
@@ -21,7 +21,7 @@ pub struct Metropolis {
     /// A start is drawn in towards the reference's mean until its energy, −log density, is below this.
     pub start_ceiling: f64,
     /// Whether to subtract [control variates from the gradient](crate::Control::Gradient). They need a right
-    /// gradient and no boundary. If a chain meets one, the run begins again without them.
+    /// gradient and no boundary. A chain that meets one fails the run.
     pub uses_gradient_controls: bool,
     /// The most pairs in a block.
     pub block_width: usize,
@@ -39,13 +39,8 @@ impl Metropolis {
         require_positive("start_spread", self.start_spread)?;
         let chains = MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)?;
         let samples = self.schedule.samples;
-        let judged = Judged { chains, readout: setting.readout, samples, block_width: self.block_width };
-        match judged.run(task, scheduler) {
-            Err(Error::Unreliable(cause)) if self.uses_gradient_controls && cause == BOUNDARY => {
-                Self { uses_gradient_controls: false, ..self.clone() }.run(setting, task, scheduler)
-            }
-            outcome => outcome,
-        }
+        Judged { chains, readout: setting.readout, samples, block_width: self.block_width }
+            .run(task, scheduler)
     }
 }
 

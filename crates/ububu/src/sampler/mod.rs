@@ -21,6 +21,8 @@ use crate::readout::{Histogram, Readout};
 /// What every method's blocks give beside their differences.
 pub(crate) type Extra = (Meetings, Histogram);
 
+pub(crate) const NO_DECAY: &str = "the differences between step sizes do not shrink fast enough";
+
 /// The chains that make one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]

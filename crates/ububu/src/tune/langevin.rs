@@ -44,11 +44,11 @@ pub(super) fn plan_with(
     let trusted_fall = if misfit < NEARLY_GAUSSIAN { pilot.fall } else { 0.0 };
     let decay = tuner.decay(full_fall(langevin.dynamics.scheme, gradients), trusted_fall);
     let best_share = pilot.best_share(langevin.cost(1) / langevin.cost(0)).max(2.0 * misfit.powi(2));
-    let first_share = settings.first_share.unwrap_or(best_share);
+    let first_share = tuner.first_share(best_share);
 
     // Draws are the states averaged at level 0. Those of a short step are worth less.
     let (pilot_samples, worth) = (langevin.samples as f64, langevin.step_size.min(1.0));
-    let has_events = tuner.model.indicators.contains(&true);
+    let has_events = readout.kinds.iter().any(|kind| kind.may_be_rare());
     let least_cost = (80.0 * misfit.powi(4)).max(f64::from(has_events)) / worth;
     let draws =
         (pilot.worst_variance(first_share, decay) * pilot_samples).max(least_cost) / precision.powi(2);
@@ -96,6 +96,11 @@ fn piloted(
     loop {
         // The error that burn-in leaves must fall faster than that of the step size.
         let growth = ((full_fall + 4.0).ln() / (rate * step_size)).ceil() as u64;
+        if let Some(given) = settings.burn_in_growth.filter(|&given| given > 0 && 3 * given < growth) {
+            return Err(Error::Unreliable(format!(
+                "a burn_in_growth of {given} is too short for the levels to converge here: it needs about {growth}"
+            )));
+        }
         let langevin = Langevin {
             dynamics,
             step_size,
@@ -111,6 +116,7 @@ fn piloted(
         let sum = Sampler::Langevin(langevin).run(setting, task, tuner.scheduler)?;
         let pilot = Pilot::new(survey, &sum, langevin.samples, full_fall);
         if halvings_left == 0 || !pilot.is_too_coarse(tuner) {
+            pilot.require_decay(tuner)?;
             return Ok((langevin, pilot));
         }
         (halvings_left, step_size) = (halvings_left - 1, step_size / 2.0);

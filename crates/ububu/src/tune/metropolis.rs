@@ -29,9 +29,14 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = survey.sample.energy.iter().copied().fold(f64::INFINITY, f64::min);
     let start_ceiling = lowest + 50.0 + 2.0 * WIDE * WIDE * dim;
-    // Controls pay only where they take out most of the variance. As in UBUBU, some ordinary noise is left.
+    // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
+    // UBUBU, some ordinary noise is left.
     let residual = largest(survey.readout.residuals.iter().map(|residuals| residuals[0]));
-    let uses_gradient_controls = survey.defect.is_none() && !survey.has_heavy_tails && residual < 0.5;
+    let uses_gradient_controls = survey.defect.is_none()
+        && !tuner.has_met_boundary.get()
+        && !survey.has_heavy_tails
+        && residual < 0.5
+        && largest(survey.readout.kurtoses.iter().copied()) < 6.0;
     let readout = survey.readout.weakened(0.3);
     let metropolis = |schedule, start_spread, block_width| {
         let moves = moves.clone();

@@ -22,6 +22,7 @@ mod uld;
 use std::cell::Cell;
 
 use ndarray::{Array2, ArrayRef2, Axis};
+use rand::RngExt;
 use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat_mut};
 use ububu_dynamics::metropolis::States;
 use ububu_mlmc::Scheduler;
@@ -42,12 +43,15 @@ const LEAST_REPLICAS: f64 = 128.0;
 pub(crate) struct Tuner<'a> {
     pub model: &'a Model<'a>,
     pub scheduler: &'a Scheduler<'a>,
-    pub seed: u64,
+    seed: u64,
     settings: &'a Settings,
     goal: Goal,
     /// The method that the user asked for.
     requested: Method,
     keys_used: Cell<u32>,
+    has_run: Cell<bool>,
+    /// Whether an earlier attempt found a boundary that the survey missed.
+    pub has_met_boundary: Cell<bool>,
 }
 
 impl<'a> Tuner<'a> {
@@ -59,7 +63,17 @@ impl<'a> Tuner<'a> {
         requested: Method,
         seed: u64,
     ) -> Self {
-        Self { model, scheduler, seed, settings, goal, requested, keys_used: Cell::new(0) }
+        Self {
+            model,
+            scheduler,
+            seed,
+            settings,
+            goal,
+            requested,
+            keys_used: Cell::new(0),
+            has_run: Cell::new(false),
+            has_met_boundary: Cell::new(false),
+        }
     }
 
     /// Tunes `method`, which is not `auto`.
@@ -73,6 +87,11 @@ impl<'a> Tuner<'a> {
                 metropolis::plan(self, survey, method)
             }
         }
+    }
+
+    /// The seed of a main run. One that follows a failed run must not reuse the noise that made it fail.
+    pub fn main_seed(&self) -> u64 {
+        if self.has_run.replace(true) { self.stream().generator().random() } else { self.seed }
     }
 
     /// A key that nothing else in the run uses.
@@ -119,6 +138,13 @@ impl<'a> Tuner<'a> {
             Goal::Precision(_) => forecast / 2.0,
             Goal::Replicas(replicas) => replicas as f64,
         }
+    }
+
+    /// p₁, given the best value for a long run. Level 1 needs a fixed count, from which the deeper levels'
+    /// variance is forecast.
+    fn first_share(&self, best: f64) -> f64 {
+        let least = if let Goal::Replicas(replicas) = self.goal { 8.01 / replicas as f64 } else { 0.0 };
+        self.settings.first_share.unwrap_or(best.max(least))
     }
 
     /// A power of two up to `wanted` whose block fits the cache.

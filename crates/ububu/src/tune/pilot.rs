@@ -1,7 +1,8 @@
+use ububu_core::{Error, Result};
 use ububu_mlmc::Sum;
 
 use super::{Survey, Tuner, largest};
-use crate::sampler::Extra;
+use crate::sampler::{Extra, NO_DECAY};
 
 /// What one replica of each of the first levels adds to each squared error.
 pub(super) struct Pilot {
@@ -41,6 +42,15 @@ impl Pilot {
         self.worst(1) > 1.6 / self.full_fall * self.worst(0) + negligible
             || (self.fall < (0.75 * self.full_fall).min(4.0)
                 && self.worst(2) > 0.05 * self.worst(0) + 0.1 * negligible)
+    }
+
+    /// Refuses levels that matter and do not shrink faster than their cost grows.
+    pub fn require_decay(&self, tuner: &Tuner<'_>) -> Result<()> {
+        if self.fall <= 2.0 && self.is_too_coarse(tuner) {
+            Err(Error::Unreliable(NO_DECAY.into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// The p₁ with the least cost times variance. A small pilot tends to miss the largest differences, so

@@ -37,7 +37,7 @@ impl Stretch {
     }
 
     /// By how much Simpson's rule on the slopes misses the change in U, in units of what can be tolerated.
-    fn suspicion(&self, slope_tolerance: f64) -> f64 {
+    fn suspicion(&self, slope_tolerance: f64, dim: usize) -> f64 {
         let [start, middle, end] = self.knots;
         let inside = || self.knots.iter().filter(|knot| knot.energy.is_finite());
         let steepest = super::largest(inside().map(|knot| knot.slope.abs()));
@@ -46,9 +46,10 @@ impl Stretch {
             return if inside().any(|knot| knot.slope.abs() < 1e6) { f64::INFINITY } else { 0.0 };
         }
         let predicted = self.length() * (start.slope + 4.0 * middle.slope + end.slope) / 6.0;
+        // The slope is a sum over the coordinates, and a fault in one of them must still show.
         let rounding = 1e-6 + 1e-13 * start.energy.abs();
         (end.energy - start.energy - predicted).abs()
-            / (rounding + self.length() * (slope_tolerance + 1e-4 * steepest))
+            / (rounding + self.length() * (slope_tolerance + 1e-4 * steepest / dim as f64))
     }
 }
 
@@ -96,8 +97,8 @@ impl Tuner<'_> {
             .collect();
         let tolerance = (0.1 * self.precision()).min(1e-3);
         loop {
-            suspects.retain(|stretch| stretch.suspicion(tolerance) > 1.0);
-            suspects.sort_by(|a, b| b.suspicion(tolerance).total_cmp(&a.suspicion(tolerance)));
+            suspects.retain(|stretch| stretch.suspicion(tolerance, dim) > 1.0);
+            suspects.sort_by(|a, b| b.suspicion(tolerance, dim).total_cmp(&a.suspicion(tolerance, dim)));
             suspects.truncate(MAX_SUSPECTS);
             if let Some(stretch) = suspects.iter().find(|stretch| stretch.length() < SHORTEST) {
                 return Ok(Some(describe(stretch).into()));

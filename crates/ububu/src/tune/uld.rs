@@ -37,9 +37,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     };
     let sizes = |sum: &Sum<Extra>| Pilot::new(survey, sum, uld.schedule.samples, Uld::FALL);
     let mut pilot = sizes(&sum);
-    if pilot.fall <= 2.0 && pilot.is_too_coarse(tuner) {
-        return Err(Error::Unreliable("the differences between step sizes do not shrink fast enough".into()));
-    }
+    pilot.require_decay(tuner)?;
     let decay = tuner.decay(Uld::FALL, pilot.fall);
 
     let mut readout = survey.readout.clone();
@@ -52,8 +50,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
         pilot = sizes(&run(tuner, survey, &readout, uld, &COUNTS)?);
     }
     // The deeper levels cost and vary several times as much as level 1, in about equal measure.
-    let first_share =
-        tuner.settings.first_share.unwrap_or(pilot.best_share(uld.cost(1) / uld.cost(0)).max(0.125));
+    let first_share = tuner.first_share(pilot.best_share(uld.cost(1) / uld.cost(0)).max(0.125));
     let pilot_samples = uld.schedule.samples as f64;
     let cost_of_precision = pilot.worst_variance(first_share, decay) * pilot_samples;
     let draws = cost_of_precision / tuner.precision().powi(2);

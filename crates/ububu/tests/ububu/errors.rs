@@ -151,3 +151,37 @@ fn a_quantity_with_no_variance_is_unreliable() {
         assert_eq!(Estimator::new(&cauchy).seed(seed).run().unwrap().status, Status::Unreliable);
     }
 }
+
+#[test]
+fn a_gradient_that_is_nan_does_not_cut_the_density_off() {
+    let target = Density::starting_at(vec![1.0], |x, gradient| {
+        gradient[0] = -1.5 * x[0].sqrt();
+        -x[0].abs().powf(1.5)
+    });
+    let estimates = Estimator::new(&target).seed(1).run().unwrap();
+    let x = &estimates.quantities[0];
+    assert!(x.mean.abs() < 4.0 * x.se && x.se < 0.02, "{x:?}");
+}
+
+#[test]
+fn a_jump_in_one_of_a_thousand_coordinates_is_found() {
+    let target = Density::new(1000, |x, gradient| {
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -x);
+        0.5 * f64::from(x[0] > 0.0) - 0.5 * x.iter().map(|x| x * x).sum::<f64>()
+    });
+    let estimates = Estimator::new(&target).method(Method::Ububu).seed(1).run().unwrap();
+    assert!(estimates.status == Status::Unreliable && estimates.messages[0].contains("jump"));
+}
+
+#[test]
+fn settings_that_would_leave_a_bias_in_give_no_estimate() {
+    let target = standard_normal(1);
+    let run =
+        |settings| Estimator::new(&target).method(Method::Ububu).settings(settings).replicas(1000).seed(1);
+    assert!(refusal(run(Settings { first_share: Some(0.0), ..Settings::default() })).contains("first_share"));
+    let hasty = run(Settings::published(0.01, 1.0, 1, 200)).run().unwrap();
+    assert!(
+        hasty.status == Status::Unreliable && hasty.messages[0].contains("burn_in_growth of 1"),
+        "{hasty:?}"
+    );
+}

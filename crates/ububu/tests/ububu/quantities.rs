@@ -72,6 +72,9 @@ fn a_constant_is_reported_as_one() {
     let estimates = Estimator::new(&log_gamma(1, 10.0)).test_function(&constant).seed(1).run().unwrap();
     let constant = estimates.quantity("constant").unwrap();
     assert_eq!((constant.mean, constant.median, constant.ess), (0.3, Some(0.3), None));
+    assert!(
+        !constant.sd_trusted && estimates.messages.iter().any(|message| message.contains("never varied"))
+    );
     assert!(constant.sd < 1e-14 && constant.se < 1e-14, "{constant:?}");
 }
 

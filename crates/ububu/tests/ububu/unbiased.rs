@@ -64,8 +64,8 @@ fn level_variances_fall_by_about_sixteen() {
     let target = log_gamma(8, 10.0);
     for control in [Control::Gradient, Control::None] {
         let settings = Settings {
-            step_size: Some(0.5),
-            burn_in_growth: Some(10),
+            step_size: Some(0.25),
+            burn_in_growth: Some(20),
             control: Some(control),
             first_share: Some(1.0),
             decay: Some(2.5),
