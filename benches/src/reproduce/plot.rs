@@ -109,9 +109,10 @@ fn draw(area: &DrawingArea<SVGBackend<'_>, Shift>, panel: &Panel) -> Outcome<()>
             .label(&series.label)
             .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2)));
     }
+    let all_fall = panel.series.iter().all(|series| series.slope() < -0.5);
     chart
         .configure_series_labels()
-        .position(SeriesLabelPosition::UpperLeft)
+        .position(if all_fall { SeriesLabelPosition::UpperRight } else { SeriesLabelPosition::UpperLeft })
         .label_font(("sans-serif", 15))
         .background_style(WHITE.mix(0.85))
         .draw()?;
