@@ -5,11 +5,14 @@
 
 mod data_sum;
 mod error;
+mod factor;
 pub mod linalg;
+pub mod parallel;
 mod potential;
 mod quantities;
 mod reference;
 pub mod simd;
+mod sparse;
 mod stream;
 mod target;
 
@@ -19,6 +22,7 @@ pub use ndarray;
 pub use potential::{Potential, Whitened};
 pub use quantities::{Quantities, TestFunction};
 pub use reference::Reference;
+pub use sparse::SparseMatrix;
 pub use stream::{Purpose, Stream, StreamKey};
 pub use target::{Density, Target};
 

@@ -1,6 +1,9 @@
+mod large;
+
 use ndarray::{Array1, Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 
+use crate::factor::Shared;
 use crate::linalg::{cholesky, multiply, product, solve_lower};
 use crate::simd::vectorized;
 use crate::{Error, Result, flat, flat_mut, require, require_positive};
@@ -8,17 +11,19 @@ use crate::{Error, Result, flat, flat_mut, require, require_positive};
 /// A Gaussian N(μ, LLᵀ) that approximates a target. Chains run in z, where x = μ + Lz.
 ///
 /// L is lower triangular on the leading coordinates and diagonal on the rest. Either part may be empty.
+/// In a large model that is followed by a sparse, triangular or low-rank factor.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Reference {
     mean: Vec<f64>,
     corner: Array2<f64>,
     scales: Vec<f64>,
+    factor: Option<Shared>,
 }
 
 impl Reference {
     /// N(0, I), under which z is x.
     pub fn standard(dim: usize) -> Self {
-        Self { mean: vec![0.0; dim], corner: Array2::zeros((0, 0)), scales: vec![1.0; dim] }
+        Self { mean: vec![0.0; dim], corner: Array2::zeros((0, 0)), scales: vec![1.0; dim], factor: None }
     }
 
     /// Independent coordinates with these means and standard deviations.
@@ -51,7 +56,7 @@ impl Reference {
         require(mean.len() == dim, "the length of the reference's mean", &dim.to_string(), mean.len())?;
         mean.iter().try_for_each(|mean| require(mean.is_finite(), "a reference mean", "finite", mean))?;
         scales.iter().chain(corner.diag()).try_for_each(|&sd| require_positive("a reference sd", sd))?;
-        Ok(Self { mean, corner, scales })
+        Ok(Self { mean, corner, scales, factor: None })
     }
 
     /// The number of coordinates.
@@ -59,7 +64,7 @@ impl Reference {
         self.mean.len()
     }
 
-    /// The number of leading coordinates that are correlated.
+    /// The number of leading coordinates that are correlated, apart from any [factor](Self::is_factored).
     pub fn dense_dim(&self) -> usize {
         self.corner.nrows()
     }
@@ -71,23 +76,33 @@ impl Reference {
 
     /// The variance of each coordinate.
     pub fn variances(&self) -> Vec<f64> {
+        if let Some(factor) = self.operator() {
+            return self.factored_variances(factor);
+        }
         let leading = self.corner.rows().into_iter().map(|row| row.dot(&row));
         leading.chain(self.scales.iter().map(|scale| scale * scale)).collect()
     }
 
     /// ln det L, the logarithm of the Gaussian's volume up to a constant.
     pub fn log_volume(&self) -> f64 {
-        self.corner.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum()
+        self.corner.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum::<f64>()
+            + self.operator().map_or(0.0, |factor| factor.log_volume())
     }
 
     /// Writes Lz for each row z.
     pub fn apply(&self, z: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
         self.transform(&self.corner.t(), z, out);
+        if let Some(factor) = self.operator() {
+            factor.apply(out);
+        }
     }
 
     /// Writes Lᵀg for each row g, which turns a gradient in x into one in z.
     pub fn apply_transpose(&self, gradients: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
-        self.transform(&self.corner, gradients, out);
+        match self.operator() {
+            Some(factor) => self.factored_transpose(factor, gradients, out),
+            None => self.transform(&self.corner, gradients, out),
+        }
     }
 
     fn transform(&self, corner: &ArrayRef2<f64>, rows: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
@@ -122,6 +137,9 @@ impl Reference {
     /// z = L⁻¹(x − μ) for each row x.
     pub fn whiten(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
         let mut z = Array2::from_shape_fn(points.dim(), |(chain, i)| points[(chain, i)] - self.mean[i]);
+        if let Some(factor) = self.operator() {
+            factor.invert(&mut z);
+        }
         let (leading, mut rest) = z.view_mut().split_at(ndarray::Axis(1), self.dense_dim());
         solve_lower(&self.corner, &mut leading.reversed_axes());
         rest /= &ndarray::aview1(&self.scales);
@@ -129,7 +147,11 @@ impl Reference {
     }
 
     /// The Gaussian of x when z follows `inner` and not N(0, I).
+    ///
+    /// # Panics
+    /// If `inner` [is factored](Self::is_factored).
     pub fn compose(&self, inner: &Self) -> Self {
+        assert!(!inner.is_factored(), "only the outer reference may be factored");
         let mut mean = Array2::zeros((1, self.dim()));
         self.colour(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
         let dense = self.dense_dim().max(inner.dense_dim());
@@ -139,6 +161,7 @@ impl Reference {
             mean: mean.into_iter().collect(),
             corner: product(&outer_corner, &inner_corner),
             scales: outer_scales.iter().zip(inner_scales).map(|(outer, inner)| outer * inner).collect(),
+            factor: self.factor.clone(),
         }
     }
 

@@ -1,6 +1,6 @@
 use ndarray::{Array2, ArrayRef2};
 
-use crate::{DataSum, ModelError, Quantities, row, row_mut};
+use crate::{DataSum, ModelError, Quantities, SparseMatrix, row, row_mut};
 
 /// A distribution on ℝᵈ, known through its unnormalised log density and that function's gradient.
 ///
@@ -53,6 +53,12 @@ pub trait Target: Sync {
     /// The d × d Hessian of the log density, if the model has one. It guides tuning only, so a
     /// negative-definite approximation, such as minus the Fisher information, will do.
     fn hessian(&self, _x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {
+        Ok(None)
+    }
+
+    /// [`hessian`](Self::hessian) for a model in which most entries are zero, with both triangles listed. It
+    /// is asked for first, and lets the reference correlate millions of coordinates.
+    fn sparse_hessian(&self, _x: &[f64]) -> Result<Option<SparseMatrix>, ModelError> {
         Ok(None)
     }
 

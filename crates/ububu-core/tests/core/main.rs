@@ -1,5 +1,6 @@
 //! Tests of the vector maths, the noise and the Gaussian references.
 
+mod factors;
 mod potential;
 mod reference;
 mod simd;
