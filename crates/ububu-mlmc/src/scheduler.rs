@@ -59,6 +59,8 @@ pub struct Scheduler<'a> {
     workers: Workers,
     observer: &'a dyn Observer,
     work: Cell<u64>,
+    /// The two limits of [`limit_jobs`](Self::limit_jobs).
+    limits: Cell<(usize, usize)>,
 }
 
 impl<'a> Scheduler<'a> {
@@ -83,7 +85,13 @@ impl<'a> Scheduler<'a> {
                 Workers::Own(pool.map_err(|error| Error::Threads(error.to_string()))?)
             }
         };
-        Ok(Self { workers, observer, work: Cell::new(0) })
+        Ok(Self { workers, observer, work: Cell::new(0), limits: Cell::new((usize::MAX, usize::MAX)) })
+    }
+
+    /// Bounds the memory of large jobs, by how many may be running or waiting to be folded: no more than
+    /// `preferred` unless threads would stand idle, and never more than `most`.
+    pub fn limit_jobs(&self, preferred: usize, most: usize) {
+        self.limits.set((preferred, most.max(1)));
     }
 
     /// The observer of this run.
@@ -148,8 +156,10 @@ impl<'a> Scheduler<'a> {
         let mut inputs = inputs.fuse();
         let mut waiting = BTreeMap::new();
         let (mut started, mut folded) = (0, 0);
+        let (preferred, most) = self.limits.get();
+        let window = preferred.clamp(3 * threads, WINDOW_PER_THREAD * threads).min(most);
         loop {
-            for input in inputs.by_ref().take(folded + WINDOW_PER_THREAD * threads - started) {
+            for input in inputs.by_ref().take(folded + window - started) {
                 let (sender, index) = (sender.clone(), started);
                 // Sending fails only after an error, when nobody wants the result.
                 scope.spawn_fifo(move |_| drop(sender.send((index, run(input)))));

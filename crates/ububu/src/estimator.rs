@@ -135,6 +135,7 @@ impl<'a> Estimator<'a> {
                 &quantities.to_string(),
                 planned,
             )?;
+            tuner.widen_blocks_for(&plan.reference)?;
             self.execute(tuner, plan, report)
         })
     }

@@ -44,7 +44,7 @@ pub use report::{Estimates, LevelReport, MeetingReport, PlanReport, Quantity, St
 pub use sampler::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use settings::Settings;
 pub use ububu_core::{
-    Density, Error, ModelError, Quantities, Reference, Result, Target, TestFunction, ndarray,
+    Density, Error, ModelError, Quantities, Reference, Result, SparseMatrix, Target, TestFunction, ndarray,
 };
 pub use ububu_mlmc::Observer;
 pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};

@@ -12,7 +12,7 @@ const HALF: f64 = (NODES - 1) as f64 / 2.0;
 const KNEE: f64 = 4.0;
 
 /// A model with more quantities keeps no histogram, and reports no quantiles.
-const MAX_QUANTITIES: usize = 20_000;
+const MAX_QUANTITIES: usize = 120_000;
 
 /// Where a standardised value lies on the grid, from 0 to `NODES` − 1.
 #[inline(always)]
@@ -58,6 +58,11 @@ impl Histogram {
             highest: vec![f64::NEG_INFINITY; kept],
             places: vec![0.0; kept],
         }
+    }
+
+    /// The memory that one histogram takes.
+    pub fn bytes(quantities: usize) -> usize {
+        if quantities <= MAX_QUANTITIES { 8 * (NODES + 3) * quantities } else { 0 }
     }
 
     /// The telescoped histogram of a run whose replicas each averaged this many `samples`. A level with few

@@ -178,7 +178,11 @@ impl Estimates {
         self.plan = Some(PlanReport {
             sampler: plan.sampler.clone(),
             law: plan.law,
-            correlated_coordinates: plan.reference.dense_dim(),
+            correlated_coordinates: if plan.reference.is_factored() {
+                model.dim()
+            } else {
+                plan.reference.dense_dim()
+            },
             stages: sum.stages().iter().map(|stage| (stage.size(), stage.weight)).collect(),
         });
 

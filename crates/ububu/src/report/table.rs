@@ -2,17 +2,29 @@ use std::fmt;
 
 use super::{Estimates, Quantity};
 
-/// The table of estimates and a line on the run, without the messages.
+/// A table of more quantities than this shows only its two ends.
+const LONG: usize = 1000;
+/// The rows at each end.
+const END: usize = 15;
+
+/// The table of estimates and a line on the run, without the messages. Of more than 1,000 quantities it shows
+/// the first and last 15.
 impl fmt::Display for Estimates {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let interval = format!("{}% posterior interval", (self.interval * 1e8).round() / 1e6);
         let header = ["", "mean", "± MC error", "posterior sd", "median", &interval].map(String::from);
-        let rows: Vec<_> = std::iter::once(header).chain(self.quantities.iter().map(cells)).collect();
+        let count = self.quantities.len();
+        let hidden = if count > LONG { END..count - END } else { 0..0 };
+        let shown = self.quantities[..hidden.start].iter().chain(&self.quantities[hidden.end..]);
+        let rows: Vec<_> = std::iter::once(header).chain(shown.map(cells)).collect();
         let widths: [usize; 6] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
         });
         if !self.quantities.is_empty() {
-            for [name, mean, error, rest @ ..] in &rows {
+            for (line, [name, mean, error, rest @ ..]) in rows.iter().enumerate() {
+                if line == END + 1 && !hidden.is_empty() {
+                    writeln!(formatter, "… {} more quantities, which the JSON result holds", hidden.len())?;
+                }
                 write!(formatter, "{name:<0$}  {mean:>1$} {error:<2$}", widths[0], widths[1], widths[2])?;
                 rest.iter()
                     .zip(&widths[3..])

@@ -68,23 +68,38 @@ impl Tuner<'_> {
                 // Wide differences give the curvature at the posterior's own scale, once that is known.
                 None => self.differenced_reference(&reference, if round == 0 { 1e-3 } else { 0.5 })?,
             };
-            let iterations = if is_settled { 6 } else { 100 };
-            let descent = self.scheduler.inline(|job| {
-                let mut potential = self.model.potential(&curved, job);
-                let origin = States::new(Array2::zeros((1, curved.dim())), &mut potential)?;
-                descend(origin, iterations, |_| false, &mut potential)
-            })?;
-            let Some(moved) = shifted(&curved, flat(&descent.end.position)) else { break };
-            reference = moved;
-            calm_rounds = if descent.fall < 0.05 { calm_rounds + 1 } else { 0 };
+            // A large model's Hessian costs as much as hundreds of gradients, so it must go a long way.
+            let iterations = if is_settled && !curved.is_factored() { 6 } else { 100 };
+            let Some((mode, fall)) = self.descend_from(&curved, iterations)? else { break };
+            calm_rounds = if fall < 0.05 { calm_rounds + 1 } else { 0 };
             if calm_rounds >= if is_settled { 1 } else { 4 } {
-                return Ok(Some(Mode { reference, energy: descent.end.energy[0] }));
+                return Ok(Some(mode));
             }
+            reference = mode.reference;
         }
         Ok(None)
     }
 
+    /// Moves `reference` downhill, and says how far U fell. `None` if its mean overflows.
+    pub(super) fn descend_from(
+        &self,
+        reference: &Reference,
+        iterations: usize,
+    ) -> Result<Option<(Mode, f64)>> {
+        let model = self.model;
+        let descent = self.alone(|job| {
+            let mut potential = model.potential(reference, job);
+            let origin = States::new(Array2::zeros((1, reference.dim())), &mut potential)?;
+            descend(origin, iterations, |_| false, &mut potential)
+        })?;
+        let moved = shifted(reference, flat(&descent.end.position));
+        Ok(moved.map(|reference| (Mode { reference, energy: descent.end.energy[0] }, descent.fall)))
+    }
+
     fn hessian_reference(&self, point: &[f64]) -> Result<Option<Reference>> {
+        if let Some(reference) = self.factored_reference(point)? {
+            return Ok(Some(reference));
+        }
         let dim = point.len();
         let hessian = if dim <= MAX_HESSIAN { self.model.target.hessian(point)? } else { None };
         let Some(hessian) = hessian else { return Ok(None) };

@@ -8,6 +8,8 @@ mod ensemble;
 mod inexact;
 mod langevin;
 mod laplace;
+mod large;
+mod low_rank;
 mod metropolis;
 mod modes;
 mod pilot;
@@ -52,6 +54,8 @@ pub(crate) struct Tuner<'a> {
     has_run: Cell<bool>,
     /// Whether an earlier attempt found a boundary that the survey missed.
     pub has_met_boundary: Cell<bool>,
+    /// The narrowest block that suits the reference.
+    least_width: Cell<usize>,
 }
 
 impl<'a> Tuner<'a> {
@@ -73,6 +77,7 @@ impl<'a> Tuner<'a> {
             keys_used: Cell::new(0),
             has_run: Cell::new(false),
             has_met_boundary: Cell::new(false),
+            least_width: Cell::new(1),
         }
     }
 
@@ -151,7 +156,7 @@ impl<'a> Tuner<'a> {
     fn fitted_width(&self, wanted: usize) -> usize {
         let dim = self.model.dim();
         // Matrix products need 16 chains, and are worth a slower level of cache.
-        let fits = ((1 << 13) / dim).max(((1 << 17) / dim).clamp(1, 16));
+        let fits = ((1 << 13) / dim).max(((1 << 17) / dim).clamp(self.least_width.get(), 16));
         self.settings.block_width.unwrap_or(1 << fits.min(wanted).ilog2())
     }
 

@@ -27,13 +27,17 @@ impl Survey {
     pub fn of(tuner: &Tuner<'_>) -> Result<Self> {
         let (model, observer) = (tuner.model, tuner.scheduler.observer());
         tuner.require_suitable()?;
+        tuner.fit_in_memory(tuner.block_width())?;
         observer.phase("finding the mode");
         let initial = tuner.initial_mode()?;
-        let modes = match tuner.laplace(&initial.reference)? {
-            Some(mode) if model.target.is_log_concave() => vec![mode],
-            Some(mode) => tuner.all_modes(mode)?,
-            None => vec![initial],
-        };
+        let modes =
+            match tuner.laplace(&initial.reference)?.map(|mode| tuner.with_low_rank(mode)).transpose()? {
+                Some(mode) if model.target.is_log_concave() => vec![mode],
+                Some(mode) => tuner.all_modes(mode)?,
+                None => vec![initial],
+            };
+
+        tuner.widen_blocks_for(tuner.settings.reference.as_ref().unwrap_or(&modes[0].reference))?;
 
         observer.phase("fitting a Gaussian");
         let (reference, sample) = tuner.fit_reference(&modes)?;
