@@ -128,6 +128,12 @@ pub enum Target {
     },
     /// A logistic regression with 5 coefficients on 100 generated rows
     Logistic,
+    /// Each football team's attack and defence in every week, from a table of results
+    Football {
+        /// The results, with the columns Date, HomeTeam, AwayTeam, FTHG and FTAG; `-` is standard input
+        #[arg(long, value_name = "FILE")]
+        data: PathBuf,
+    },
 }
 
 impl From<Target> for Example {
@@ -138,6 +144,7 @@ impl From<Target> for Example {
             Target::DoubleWell { dim } => Self::DoubleWell { dim },
             Target::GinzburgLandau { side } => Self::GinzburgLandau { side },
             Target::Logistic => Self::Logistic,
+            Target::Football { data } => Self::Football { data },
         }
     }
 }

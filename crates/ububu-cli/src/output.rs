@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use ububu::{Error, Result};
-use ububu_job::Model;
+use ububu_job::{Example, Model};
 
 use crate::{FAILED, Failure};
 
@@ -22,12 +22,13 @@ impl Destination {
             return Ok(Self::StandardOutput);
         }
         let refusal = |cause: String| Error::Input(format!("cannot write {}: {cause}", path.display()));
-        if let (Model::Fit(fit), Ok(output)) = (model, path.canonicalize())
-            && fit
-                .predict
-                .iter()
-                .chain([&fit.data])
-                .any(|input| input.canonicalize().is_ok_and(|input| input == output))
+        let inputs = match model {
+            Model::Fit(fit) => fit.predict.iter().chain([&fit.data]).collect(),
+            Model::Example(Example::Football { data }) => vec![data],
+            _ => Vec::new(),
+        };
+        if let Ok(output) = path.canonicalize()
+            && inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == output))
         {
             return Err(refusal("it is an input".into()));
         }

@@ -1,6 +1,11 @@
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use ububu::{Result, Target};
-use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic};
+use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic, football};
+
+use crate::Options;
+use crate::fit::read;
 
 /// One of the targets in [`ububu_models::examples`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,16 +38,22 @@ pub enum Example {
     },
     /// A small logistic regression on generated data.
     Logistic,
+    /// Each team's attack and defence in every week.
+    Football {
+        /// The table of results.
+        data: PathBuf,
+    },
 }
 
 impl Example {
-    pub(crate) fn target(&self) -> Result<Box<dyn Target>> {
+    pub(crate) fn target(&self, options: &Options) -> Result<Box<dyn Target>> {
         Ok(match *self {
             Self::Gaussian { dim, kappa } => Box::new(Gaussian::new(dim, kappa)?),
             Self::LogGamma { dim, shape } => Box::new(LogGamma::new(dim, shape)?),
             Self::DoubleWell { dim } => Box::new(DoubleWell::new(dim)?),
             Self::GinzburgLandau { side } => Box::new(GinzburgLandau::new(side)?),
             Self::Logistic => Box::new(Logistic::default()),
+            Self::Football { ref data } => Box::new(football(&read(data, None, options)?)?),
         })
     }
 }

@@ -28,14 +28,18 @@ impl Fit {
             return Err(Error::Input("only one of the two tables can come from standard input".into()));
         }
         observer.phase("reading");
-        // One thread splits the text, and that keeps only a few others busy.
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let pool = ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(cores).clamp(1, 4)).build();
-        let pool = pool.map_err(|error| Error::Threads(error.to_string()))?;
-        let open = |path: &PathBuf| pool.install(|| Table::open(path, self.decimal));
+        let open = |path: &PathBuf| read(path, self.decimal, options);
         let new_rows = self.predict.as_ref().map(open).transpose()?;
         fit(open(&self.data)?, &self.specification, new_rows, options, observer)
     }
+}
+
+/// Reads a table on the job's threads.
+pub(crate) fn read(path: &Path, decimal: Option<Decimal>, options: &Options) -> Result<Table> {
+    // One thread splits the text, and that keeps only a few others busy.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let pool = ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(cores).clamp(1, 4)).build();
+    pool.map_err(|error| Error::Threads(error.to_string()))?.install(|| Table::open(path, decimal))
 }
 
 /// Fits a regression to a table in memory, and predicts any `new_rows`. The tables are freed before the run.

@@ -54,7 +54,7 @@ impl Job {
         match &self.model {
             Model::Fit(fit) => fit.run(&self.options, observer),
             Model::Example(example) => {
-                let estimates = self.options.estimate(&*example.target()?, None, observer)?;
+                let estimates = self.options.estimate(&*example.target(&self.options)?, None, observer)?;
                 Ok(Report { estimates, regression: None })
             }
         }

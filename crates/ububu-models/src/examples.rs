@@ -1,8 +1,9 @@
 //! Example targets from the literature on unbiased Langevin estimators.
 //!
-//! Each has density ∝ exp(−U) and names its coordinates `x[1]`, `x[2]`, ….
+//! Each has density ∝ exp(−U). All but [`football`] name their coordinates `x[1]`, `x[2]`, ….
 
 mod double_well;
+mod football;
 mod gaussian;
 mod ginzburg_landau;
 mod log_gamma;
@@ -11,6 +12,7 @@ mod logistic;
 mod tests;
 
 pub use double_well::DoubleWell;
+pub use football::football;
 pub use gaussian::Gaussian;
 pub use ginzburg_landau::GinzburgLandau;
 pub use log_gamma::LogGamma;

@@ -7,6 +7,7 @@ mod derived;
 mod design;
 pub mod examples;
 mod expression;
+pub mod large;
 mod message;
 mod regression;
 mod table;

@@ -2,4 +2,5 @@
 
 mod calibration;
 mod catalogue;
+mod large;
 mod methods;

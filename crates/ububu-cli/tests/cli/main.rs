@@ -2,6 +2,7 @@
 
 mod awkward;
 mod commands;
+mod football;
 mod plan;
 mod references;
 mod support;

@@ -4,6 +4,7 @@ mod batches;
 mod densities;
 mod formulas;
 mod gradients;
+mod large;
 mod simulate;
 mod tables;
 
