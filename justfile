@@ -26,6 +26,6 @@ calibrate *options:
 agree:
     cargo test --release -p ububu-tests -- --ignored --nocapture --test-threads 1
 
-# Run one benchmark: nuts, scaling, memory, kernels, tables or reproduce.
+# Run one benchmark: nuts, scaling, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"

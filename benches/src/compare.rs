@@ -3,7 +3,7 @@
 mod nuts;
 mod spread;
 
-pub use nuts::{Metric, time_nuts};
+pub use nuts::{Metric, Pace, pace_nuts, time_nuts};
 
 use std::time::Instant;
 

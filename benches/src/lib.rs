@@ -1,6 +1,7 @@
 //! Benchmarks against peers and published figures.
 
 pub mod compare;
+pub mod large;
 pub mod problems;
 pub mod reproduce;
 pub mod timing;

@@ -3,7 +3,7 @@
 pub mod complexity;
 pub mod gaussian;
 pub mod inexact;
-mod plot;
+pub(crate) mod plot;
 
 pub use plot::{Panel, Series, write};
 use ububu::Estimates;

@@ -18,3 +18,13 @@ pub fn peak_memory() -> Option<f64> {
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().ok()?)
 }
+
+/// The CPU time of all the process's threads so far, to a hundredth of a second. NaN except on Linux.
+pub fn cpu_seconds() -> f64 {
+    let ticks = || {
+        let status = std::fs::read_to_string("/proc/self/stat").ok()?;
+        let fields = status.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+        fields.map(|field| field.parse::<f64>().ok()).sum::<Option<f64>>()
+    };
+    ticks().map_or(f64::NAN, |ticks| ticks / 100.0)
+}

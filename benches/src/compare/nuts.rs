@@ -16,6 +16,7 @@ use ububu_tests::truth::names;
 
 use super::spread::{Sample, worst_error};
 use super::{Cost, PRECISION, average};
+use crate::timing::cpu_seconds;
 
 /// Draws kept from each chain.
 const DRAWS: usize = 2000;
@@ -101,6 +102,31 @@ fn run_chain(target: &dyn Target, settings: impl Settings, seed: u64) -> Result<
         }
     }
     Ok(Draws { values, seconds: [warm_up, clock.elapsed().as_secs_f64() - warm_up], gradients })
+}
+
+/// What one draw of nuts-rs costs, on a model too large for a whole run.
+#[derive(Clone, Debug)]
+pub struct Pace {
+    /// The gradients of each draw that was made, all in warm-up.
+    pub gradients: Vec<u64>,
+    /// CPU seconds for each gradient, the sampler's own work included.
+    pub seconds_per_gradient: f64,
+    /// The draws in the default warm-up.
+    pub warm_up: usize,
+}
+
+/// Runs one chain with the diagonal metric from `start`, until a draw ends after this many CPU `seconds`.
+pub fn pace_nuts(target: &dyn Target, start: &[f64], seconds: f64) -> Result<Pace, ububu::ModelError> {
+    let (settings, clock) = (DiagNutsSettings::default(), cpu_seconds());
+    let math = CpuMath::new(Model { target, scratch: Vec::new() });
+    let mut chain = settings.new_chain(0, math, Stream::from_seed(1).generator())?;
+    chain.set_position(start)?;
+    let mut gradients = Vec::new();
+    while cpu_seconds() - clock < seconds {
+        gradients.push(chain.draw()?.1.num_gradients);
+    }
+    let seconds_per_gradient = (cpu_seconds() - clock) / gradients.iter().sum::<u64>() as f64;
+    Ok(Pace { gradients, seconds_per_gradient, warm_up: settings.hint_num_tune() })
 }
 
 /// A target with one chain's own scratch space, so that a gradient allocates nothing.
