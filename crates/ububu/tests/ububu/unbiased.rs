@@ -64,8 +64,10 @@ fn level_variances_fall_by_about_sixteen() {
     let target = log_gamma(8, 10.0);
     for control in [Control::Gradient, Control::None] {
         let settings = Settings {
-            step_size: Some(0.25),
-            burn_in_growth: Some(20),
+            step_size: Some(0.5),
+            // Long, so that the step size alone makes the differences.
+            burn_in: Some(30),
+            burn_in_growth: Some(10),
             control: Some(control),
             first_share: Some(1.0),
             decay: Some(2.5),
