@@ -73,6 +73,12 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     schedule.samples = settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
     schedule.patience = tuner.patience_for(replicas, schedule.patience);
+    // A coarse run has too few pairs to come upon a funnel's slow ones. Where meeting times are spread out and
+    // tails are long, time more of them.
+    let is_spread = schedule.burn_in >= (3 * Meetings::of(&sum).quantile(0.5)).max(12);
+    if tuner.precision() > 0.01 && is_spread && largest(survey.readout.kurtoses.iter().copied()) > 5.0 {
+        pilot(Schedule { burn_in: 3, samples: 1, lag: 3, ..schedule }, NEAR, 2048)?;
+    }
     Ok(Plan {
         sampler: metropolis(schedule, NEAR, tuner.main_block_width(replicas)),
         law: LevelLaw::single_level(),
