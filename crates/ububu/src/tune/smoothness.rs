@@ -60,7 +60,12 @@ impl Tuner<'_> {
     pub(super) fn find_defect(&self, reference: &Reference, sample: &States) -> Result<Option<String>> {
         let dim = self.model.dim();
         let origins = sample.position.slice(s![-(CHORDS as isize).., ..]);
-        let mut directions = self.draw(CHORDS, WIDE) - origins;
+        let mut ends = self.draw(CHORDS, WIDE);
+        // Random ends can all fall short on one side, so two chords take every coordinate far out both ways.
+        let corner = ends.row(0).mapv(|entry| 1.5 * WIDE * entry.signum());
+        ends.row_mut(0).assign(&corner);
+        ends.row_mut(1).assign(&-corner);
+        let mut directions = ends - origins;
         let lengths =
             directions.mapv(|entry| entry * entry).sum_axis(Axis(1)).mapv(|sum| (sum / dim as f64).sqrt());
         directions /= &lengths.view().insert_axis(Axis(1));
