@@ -169,10 +169,8 @@ impl Estimates {
         self.replicas = sum.replicas();
         self.levels = level_reports(sum, model.names.len());
         self.meetings = match &plan.sampler {
-            Sampler::Metropolis(metropolis) => {
-                Some(MeetingReport::new(&Meetings::of(sum), metropolis.schedule.lag))
-            }
-            Sampler::Uld(uld) => Some(MeetingReport::new(&Meetings::of(sum), uld.schedule.lag)),
+            Sampler::Metropolis(metropolis) => Some(MeetingReport::new(&meetings, metropolis.schedule.lag)),
+            Sampler::Uld(uld) => Some(MeetingReport::new(&meetings, uld.schedule.lag)),
             Sampler::Langevin(_) => None,
         };
         self.plan = Some(PlanReport {
