@@ -6,6 +6,7 @@
 mod data_sum;
 mod error;
 mod factor;
+mod fingerprint;
 pub mod linalg;
 pub mod parallel;
 mod potential;
@@ -18,6 +19,7 @@ mod target;
 
 pub use data_sum::DataSum;
 pub use error::{Error, ModelError, Result, require, require_positive};
+pub use fingerprint::Fingerprint;
 pub use ndarray;
 pub use potential::{Potential, Whitened};
 pub use quantities::{Quantities, TestFunction};
