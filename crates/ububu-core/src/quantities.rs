@@ -15,6 +15,21 @@ pub trait Quantities: Sync {
         (0..points.nrows()).try_for_each(|chain| self.evaluate(row(points, chain), row_mut(values, chain)))
     }
 
+    /// Whether some of the quantities are random given the point, as a predictive draw is. If so, estimators call
+    /// [`evaluate_seeded`](Self::evaluate_seeded) in place of the other two.
+    fn is_random(&self) -> bool {
+        false
+    }
+
+    /// [`evaluate`](Self::evaluate), with every random number made from `seed`. Different seeds, consecutive ones
+    /// too, must give unrelated numbers.
+    ///
+    /// The chains of a coupled pair get the same seed, so most of the noise cancels in their difference. Each
+    /// replica gets a new one at each time, which all of a run's sets of quantities share.
+    fn evaluate_seeded(&self, x: &[f64], _seed: u64, values: &mut [f64]) -> Result<(), ModelError> {
+        self.evaluate(x, values)
+    }
+
     /// Whether this quantity is always 0 or 1, so that its mean is a probability.
     fn is_indicator(&self, _index: usize) -> bool {
         false

@@ -181,13 +181,21 @@ impl Quantities for Derived<'_> {
     }
 
     fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        self.evaluate_seeded(x, 0, values)
+    }
+
+    fn is_random(&self) -> bool {
+        self.sources.iter().any(|(source, _)| source.is_some_and(Quantities::is_random))
+    }
+
+    fn evaluate_seeded(&self, x: &[f64], seed: u64, values: &mut [f64]) -> Result<(), ModelError> {
         let mut known = KNOWN.take();
         known.clear();
         for &(source, count) in &self.sources {
             let start = known.len();
             known.resize(start + count, 0.0);
             match source {
-                Some(quantities) => quantities.evaluate(x, &mut known[start..])?,
+                Some(quantities) => quantities.evaluate_seeded(x, seed, &mut known[start..])?,
                 None => known[start..].copy_from_slice(x),
             }
         }

@@ -1,7 +1,10 @@
 use std::collections::HashSet;
 
 use ndarray::{Array2, ArrayRef2, s};
-use ububu_core::{Error, Potential, Quantities, Reference, Result, Target, Whitened, require};
+use rand::RngExt;
+use ububu_core::{
+    Error, Potential, Quantities, Reference, Result, Stream, Target, Whitened, require, row, row_mut,
+};
 use ububu_mlmc::Job;
 
 /// The most coordinates, and the most quantities, that a model may have.
@@ -55,10 +58,16 @@ impl<'a> Model<'a> {
         Metered { whitened: Whitened::new(self.target, reference), job, needs_full_support: false }
     }
 
-    /// Writes every quantity at each row of `points`.
+    /// Whether any quantity is random given the point.
+    pub fn is_random(&self) -> bool {
+        self.functions.iter().any(|(function, _)| function.is_random())
+    }
+
+    /// Writes every quantity at each row of `points`. `seeds` has one for each row, if any quantity is random.
     pub fn evaluate(
         &self,
         points: &ArrayRef2<f64>,
+        seeds: impl Iterator<Item = u64> + Clone,
         values: &mut ArrayRef2<f64>,
         scratch: &mut Vec<f64>,
     ) -> Result<()> {
@@ -70,7 +79,13 @@ impl<'a> Model<'a> {
             scratch.resize(points.nrows() * count, 0.0);
             let mut own =
                 ndarray::ArrayViewMut2::from_shape((points.nrows(), count), scratch).expect("sizes agree");
-            function.evaluate_block(points, &mut own)?;
+            if function.is_random() {
+                for (chain, seed) in (0..points.nrows()).zip(seeds.clone()) {
+                    function.evaluate_seeded(row(points, chain), seed, row_mut(&mut own, chain))?;
+                }
+            } else {
+                function.evaluate_block(points, &mut own)?;
+            }
             values.slice_mut(s![.., start..start + count]).assign(&own);
             start += count;
         }
@@ -78,11 +93,16 @@ impl<'a> Model<'a> {
     }
 
     /// Every quantity at each row of whitened `positions`.
-    pub fn values_at(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+    pub fn values_at(
+        &self,
+        reference: &Reference,
+        positions: &ArrayRef2<f64>,
+        seeds: impl Iterator<Item = u64> + Clone,
+    ) -> Result<Array2<f64>> {
         let mut points = Array2::zeros(positions.dim());
         let mut values = Array2::zeros((positions.nrows(), self.names.len()));
         reference.colour(positions, &mut points);
-        self.evaluate(&points, &mut values, &mut Vec::new())?;
+        self.evaluate(&points, seeds, &mut values, &mut Vec::new())?;
         Ok(values)
     }
 
@@ -95,6 +115,24 @@ impl<'a> Model<'a> {
             let name = format!("the quantity `{}`", self.names[index]);
             require(value.is_finite(), &name, "finite wherever the posterior has mass", value)
         })
+    }
+}
+
+/// The seed of each replica's random quantities at the present time.
+pub(crate) struct Seeds {
+    /// A model with no random quantity has none, and takes nothing from its block's stream.
+    stream: Option<Stream>,
+    pub by_replica: Vec<u64>,
+}
+
+impl Seeds {
+    pub fn new(model: &Model<'_>, width: usize, stream: &mut Stream) -> Self {
+        Self { stream: model.is_random().then(|| stream.split()), by_replica: vec![0; width] }
+    }
+
+    /// Moves on to the next time.
+    pub fn renew(&mut self) {
+        self.stream.iter_mut().for_each(|stream| stream.generator().fill(&mut self.by_replica[..]));
     }
 }
 

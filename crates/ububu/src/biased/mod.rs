@@ -26,7 +26,7 @@ use ububu_mlmc::{Job, Observer, Scheduler};
 pub use kernel::Kernel;
 pub use results::{Averages, Bias, Draws, Run};
 
-use crate::model::Model;
+use crate::model::{Model, Seeds};
 use crate::sampler::inexact::{RowMeter, data_sum};
 
 /// The most numbers that a result may hold, which is 4 GiB of them.
@@ -209,6 +209,7 @@ impl<'a> Sampler<'a> {
         let (mut points, mut values) =
             (Array2::zeros((width, model.dim())), Array2::zeros((width, quantities)));
         let (mut weights, mut acceptance, mut scratch) = (vec![0.0; slot_count], 0.0, Vec::new());
+        let mut seeds = Seeds::new(model, width, stream);
         for sample in 0..self.samples as usize {
             let mut weight = 0.0;
             for _ in 0..self.thinning {
@@ -217,7 +218,8 @@ impl<'a> Sampler<'a> {
                 acceptance += iteration.acceptance;
             }
             reference.colour(walk.positions(), &mut points);
-            model.evaluate(&points, &mut values, &mut scratch)?;
+            seeds.renew();
+            model.evaluate(&points, seeds.by_replica.iter().copied(), &mut values, &mut scratch)?;
             model.require_finite(&values).map_err(|error| {
                 let diverged = || Error::Unreliable("a chain diverged; try a smaller step size".into());
                 if points.iter().all(|x| x.abs() < 1e50) { error } else { diverged() }

@@ -11,7 +11,7 @@ impl Readout {
     /// variance, and no bias.
     pub fn fit(model: &Model<'_>, reference: &Reference, sample: &States) -> Result<Self> {
         let linearisation = Linearisation::new(model, reference)?;
-        let values = model.values_at(reference, &sample.position)?;
+        let values = model.values_at(reference, &sample.position, 0..)?;
         model.require_finite(&values)?;
         let by_quantity = |block: &Array2<f64>| block.t().as_standard_layout().into_owned();
         let linearised = |rows: &ArrayRef2<f64>| {

@@ -52,7 +52,7 @@ impl Linearisation {
                 points[(2 * offset + 1, i)] -= step;
             }
             let mut values = Array2::zeros((2 * count, model.names.len()));
-            model.evaluate(&points, &mut values, &mut Vec::new())?;
+            model.evaluate(&points, std::iter::repeat(0), &mut values, &mut Vec::new())?;
             for (offset, (i, step)) in steps() {
                 let (above, below) = (row(&values, 2 * offset), row(&values, 2 * offset + 1));
                 for (slopes, quantity) in self.slopes.iter_mut().zip(model.coordinates..) {

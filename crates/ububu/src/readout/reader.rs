@@ -1,8 +1,9 @@
 use ndarray::{Array2, ArrayRef2, s};
 use ububu_core::simd::{add_scaled, vectorized};
-use ububu_core::{Result, flat, flat_mut, row, row_mut};
+use ububu_core::{Result, Stream, flat, flat_mut, row, row_mut};
 
 use super::Histogram;
+use crate::model::Seeds;
 use crate::sampler::Setting;
 
 /// Where the control variates of some chains come from.
@@ -25,11 +26,13 @@ pub(crate) struct Reader<'a> {
     linearised: [Array2<f64>; 2],
     scratch: Vec<f64>,
     histogram: Histogram,
+    /// Renewed once for each time that is read, so that coupled chains share them.
+    pub seeds: Seeds,
 }
 
 impl<'a> Reader<'a> {
     /// A reader of up to `width` chains at a time.
-    pub fn new(setting: Setting<'a>, width: usize) -> Self {
+    pub fn new(setting: Setting<'a>, width: usize, stream: &mut Stream) -> Self {
         let values = Array2::zeros((width, setting.readout.len()));
         Self {
             setting,
@@ -39,6 +42,7 @@ impl<'a> Reader<'a> {
             values,
             scratch: Vec::new(),
             histogram: Histogram::new(setting.readout.len()),
+            seeds: Seeds::new(setting.model, width, stream),
         }
     }
 
@@ -48,7 +52,7 @@ impl<'a> Reader<'a> {
         &mut self,
         positions: &ArrayRef2<f64>,
         controls: Controls<'_>,
-        destinations: impl Iterator<Item = (usize, f64)>,
+        destinations: impl Iterator<Item = (usize, f64)> + Clone,
         sums: &mut ArrayRef2<f64>,
     ) -> Result<()> {
         let Setting { model, reference, readout } = self.setting;
@@ -68,7 +72,8 @@ impl<'a> Reader<'a> {
         flat_mut(&mut points)
             .chunks_exact_mut(model.dim())
             .for_each(|point| add_scaled(point, 1.0, reference.mean()));
-        model.evaluate(&points, &mut values, &mut self.scratch)?;
+        let seeds = destinations.clone().map(|(replica, _)| self.seeds.by_replica[replica]);
+        model.evaluate(&points, seeds, &mut values, &mut self.scratch)?;
         model.require_finite(&values)?;
 
         let count = readout.len();

@@ -148,7 +148,7 @@ impl Hierarchy for Levels<'_> {
         let model = self.setting.model;
         let spread = f64::from(Langevin::is_harmonic(self.langevin.dynamics));
         let start = Phase::random(differences.nrows(), model.dim(), spread, stream);
-        let mut reader = Reader::new(self.setting, differences.nrows());
+        let mut reader = Reader::new(self.setting, differences.nrows(), stream);
         let head_start = if level == 0 {
             0
         } else {
@@ -184,6 +184,7 @@ impl Levels<'_> {
             integrator.step(&mut chains, &noise, potential)?;
             reference_chains.iter_mut().for_each(|chains| integrator.coast(chains, &noise));
             if step >= burn_in {
+                reader.seeds.renew();
                 let gaussian = reference_chains.as_ref().map(|chains| &chains.phase().position);
                 self.read(&chains, gaussian.map(|z| &**z), weight, reader, sums)?;
                 gaussian.into_iter().for_each(|z| reader.control_histogram(z, weight));
@@ -217,6 +218,7 @@ impl Levels<'_> {
                 }
             }
             if unit >= burn_in {
+                reader.seeds.renew();
                 self.read(&pair.fine, None, weight, reader, sums)?;
                 self.read(&pair.coarse, None, -weight, reader, sums)?;
             }

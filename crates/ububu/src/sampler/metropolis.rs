@@ -88,7 +88,7 @@ impl<'k> CoupledKernel for Kernel<'k> {
             moves: &self.metropolis.moves,
             pairs: MetropolisPairs::new(states),
             potential,
-            reader: Reader::new(self.setting, 2 * width),
+            reader: Reader::new(self.setting, 2 * width, stream),
             forces: self.metropolis.uses_gradient_controls.then(|| starts.clone()),
             positions: starts,
         })
@@ -107,6 +107,7 @@ impl Pairs for Running<'_> {
     }
 
     fn observe(&mut self, terms: &[Term], sums: &mut ArrayRef2<f64>) -> Result<()> {
+        self.reader.seeds.renew();
         for (index, term) in terms.iter().enumerate() {
             let (position, gradient) = self.pairs.state(term.pair, term.side);
             row_mut(&mut self.positions, index).copy_from_slice(position);

@@ -109,7 +109,7 @@ impl<'k> CoupledKernel for Level<'k> {
         Ok(Running {
             pairs: EulerPairs::new(uld.base_level + level, level > 0, uld.friction, &start)?,
             potential: setting.model.potential(setting.reference, job).needing_full_support(),
-            reader: Reader::new(setting, 2 * width),
+            reader: Reader::new(setting, 2 * width, stream),
             gathered: [start.position, start.velocity],
         })
     }
@@ -135,6 +135,7 @@ impl Pairs for Running<'_> {
     }
 
     fn observe(&mut self, terms: &[Term], sums: &mut ArrayRef2<f64>) -> Result<()> {
+        self.reader.seeds.renew();
         let mut grids = 0;
         for (index, term) in terms.iter().enumerate() {
             let (fine, coarse) = self.pairs.positions(term.pair, term.side);

@@ -93,8 +93,15 @@ impl Tuner<'_> {
                 continue;
             }
             let (quantity, rows) = (quantities[ray / 2], ray * POINTS + inner);
-            let values = self.model.values_at(reference, &positions.slice(s![rows..rows + 2, ..]))?;
+            let values = self.model.values_at(
+                reference,
+                &positions.slice(s![rows..rows + 2, ..]),
+                std::iter::repeat(0),
+            )?;
+            // A random quantity's noise may by chance cancel its rise.
+            let least = if self.model.is_random() { readout.scales[quantity] } else { 0.0 };
             let [near, far] = [0, 1].map(|row| (values[(row, quantity)] - readout.centres[quantity]).abs());
+            let near = if near < least { least } else { near };
             let fall = rarity(inner + 1) - rarity(inner);
             // A quantity that has levelled off is bounded on this side.
             let index = if far > 1.1 * near { fall / (far / near).ln() } else { f64::INFINITY };
