@@ -28,6 +28,14 @@ pub enum Command {
         #[command(flatten)]
         estimating: Estimating,
     },
+    /// Estimate the posterior of a Stan program
+    #[command(after_help = crate::stan::HELP)]
+    Stan {
+        #[command(flatten)]
+        program: crate::stan::Arguments,
+        #[command(flatten)]
+        estimating: Estimating,
+    },
     /// Estimate a built-in target
     #[command(after_help = "Example:\n  ububu example log-gamma --dim 10 --shape 3")]
     #[command(subcommand_value_name = "TARGET", subcommand_help_heading = "Targets")]

@@ -4,6 +4,7 @@ mod arguments;
 mod output;
 mod plan;
 mod progress;
+mod stan;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
     );
     let outcome = match Command::parse() {
         Command::Fit { regression, estimating } => estimate(Model::Fit(regression.into()), estimating),
+        Command::Stan { program, estimating } => estimate(Model::Stan(program.into()), estimating),
         Command::Example { target, estimating } => estimate(Model::Example(target.into()), estimating),
         Command::Plan(plan) => {
             plan.report().map_err(Failure::from).and_then(|text| Destination::StandardOutput.write(&text))

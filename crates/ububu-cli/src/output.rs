@@ -25,6 +25,7 @@ impl Destination {
         let inputs = match model {
             Model::Fit(fit) => fit.predict.iter().chain([&fit.data]).collect(),
             Model::Example(Example::Football { data }) => vec![data],
+            Model::Stan(stan) => stan.data.iter().chain([&stan.program]).collect(),
             _ => Vec::new(),
         };
         if let Ok(output) = path.canonicalize()

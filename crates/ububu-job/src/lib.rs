@@ -18,12 +18,14 @@ mod example;
 mod fit;
 mod options;
 mod report;
+mod stan;
 
 pub use example::Example;
 pub use fit::{Fit, fit};
 pub use options::Options;
 pub use report::{RegressionReport, Report};
 use serde::{Deserialize, Serialize};
+pub use stan::Stan;
 use ububu::{Observer, Result};
 
 /// A posterior, named by data.
@@ -35,6 +37,8 @@ pub enum Model {
     Fit(Fit),
     /// A built-in target.
     Example(Example),
+    /// A Stan program.
+    Stan(Stan),
 }
 
 /// A model and what to estimate from it.
@@ -53,6 +57,7 @@ impl Job {
     pub fn run(&self, observer: &dyn Observer) -> Result<Report> {
         match &self.model {
             Model::Fit(fit) => fit.run(&self.options, observer),
+            Model::Stan(stan) => stan.run(&self.options, observer),
             Model::Example(example) => {
                 let estimates = self.options.estimate(&*example.target(&self.options)?, None, observer)?;
                 Ok(Report { estimates, regression: None })

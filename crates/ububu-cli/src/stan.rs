@@ -1,0 +1,31 @@
+//! The arguments of `ububu stan`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use ububu_job::Stan;
+
+pub const HELP: &str = "Example:\n  ububu stan model.stan --data data.json --only beta,sigma\n\n\
+    CMDSTAN names the CmdStan to compile with. The default is the conda environment's, or the newest in ~/.cmdstan.\n\
+    Compiled models are kept in UBUBU_CACHE, by default ~/.cache/ububu.";
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The Stan file, or a library that BridgeStan built with STAN_THREADS=true
+    program: PathBuf,
+    /// The data, in Stan's JSON format; `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    data: Option<PathBuf>,
+    /// Estimate the generated quantities too
+    #[arg(long)]
+    generated: bool,
+    /// Estimate only these variables or elements, of any block, such as 'beta,M[2,1]'; repeatable
+    #[arg(long, value_name = "NAMES")]
+    only: Vec<String>,
+}
+
+impl From<Arguments> for Stan {
+    fn from(Arguments { program, data, generated, only }: Arguments) -> Self {
+        Self { program, data, data_json: None, generated, only }
+    }
+}

@@ -1,0 +1,218 @@
+//! From a Stan file to a library in the cache.
+
+use std::env::consts::{ARCH, DLL_EXTENSION, OS};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use ububu_core::{Error, Fingerprint, Result};
+
+use crate::cache::{self, Cancelled, Step, claim, make, store, unwritable};
+use crate::cmdstan::children;
+use crate::{CmdStan, input, variable};
+
+/// The sources that every model shares.
+const SOURCES: [(&str, &str); 5] = [
+    ("prelude.hpp", include_str!("../cpp/prelude.hpp")),
+    ("serial_tbb.hpp", include_str!("../cpp/serial_tbb.hpp")),
+    ("data.cpp", include_str!("../cpp/data.cpp")),
+    ("shim.cpp", include_str!("../cpp/shim.cpp")),
+    ("exports", "{ global: bs_*; local: *; };"),
+];
+
+/// The headers that `serial_tbb.hpp` stands in for.
+const TBB_HEADERS: &str = "blocked_range concurrent_unordered_map global_control parallel_for parallel_reduce \
+                           task_arena task_scheduler_observer";
+
+const FLAGS: &str = "-O3 -fPIC -pthread -w -fvisibility=hidden -ffp-contract=off -DNDEBUG -D_REENTRANT \
+                     -DSTAN_THREADS -DTBB_INTERFACE_NEW -DBOOST_DISABLE_ASSERTS -DNO_FPRINTF_OUTPUT";
+
+/// Each solver of SUNDIALS: a symbol that a model needs if it calls that solver, and its folder of sources.
+const SOLVERS: [(&str, &str); 3] =
+    [("CVodeCreate", "cvodes"), ("IDACreate", "idas"), ("KINCreate", "kinsol")];
+/// The folders that every solver needs.
+const SOLVER_PARTS: &str = "sundials nvector/serial sunmatrix/band sunmatrix/dense sunlinsol/band \
+                            sunlinsol/dense sunnonlinsol/newton sunnonlinsol/fixedpoint";
+
+/// A Stan program and the CmdStan that will build it.
+pub(crate) struct Source<'a> {
+    cmdstan: CmdStan,
+    path: &'a Path,
+    text: String,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(path: &'a Path, text: String) -> Result<Self> {
+        Ok(Self { cmdstan: CmdStan::find()?, path, text })
+    }
+
+    /// The program in stanc's own layout, with its includes in place and without its comments.
+    pub fn canonical(&self) -> Result<String> {
+        self.stanc(&["--auto-format", "--canonicalize=includes,strip-comments"])
+    }
+
+    fn name(&self) -> std::borrow::Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    /// What stanc prints, given the text as it was read. Includes are found from the program's folder.
+    fn stanc(&self, options: &[&str]) -> Result<String> {
+        let failed = |error| input!("cannot run {}: {error}", self.cmdstan.stanc().display());
+        let scratch = tempfile::tempdir().map_err(failed)?;
+        let copy = std::path::absolute(scratch.path().join("model.stan")).map_err(failed)?;
+        fs::write(&copy, &self.text).map_err(failed)?;
+        let mut command = Command::new(self.cmdstan.stanc());
+        command.current_dir(Path::new(".").join(self.path.parent().unwrap_or(Path::new(""))));
+        command.arg("--include-paths=.").arg(format!("--filename-in-msg={}", self.name()));
+        let output = command.args(options).arg(copy).stdin(Stdio::null()).output().map_err(failed)?;
+        if !output.status.success() {
+            let message = String::from_utf8_lossy(&output.stderr);
+            return Err(input!("Stan cannot compile {}:\n{}", self.path.display(), message.trim()));
+        }
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    /// The path of the program's library, which is built unless the cache has it.
+    ///
+    /// The compiler is no part of its key, so a node that has none can use what another built.
+    pub fn library(&self, canonical: &str, cancelled: Cancelled<'_>) -> Result<PathBuf> {
+        let own_flags = variable("UBUBU_STAN_FLAGS").unwrap_or_default().to_string_lossy().into_owned();
+        let flags = format!("{FLAGS} {own_flags}");
+        let recipe =
+            [&self.cmdstan.version, ARCH, OS, &flags].into_iter().chain(SOURCES.map(|source| source.1));
+        let recipe = recipe.fold(Fingerprint::default(), Fingerprint::with);
+        // The name and the lines of the text appear in the model's own messages.
+        let key = recipe.clone().with(&*self.name()).with(&self.text).with(canonical);
+        let root = cache::root()?;
+        let library = root.join(format!("{key}.{DLL_EXTENSION}"));
+        if library.exists() {
+            return Ok(library);
+        }
+        let _claim = claim(&library, cancelled)?;
+        if !library.exists() {
+            let scratch = tempfile::tempdir_in(&root).map_err(unwritable(&root))?;
+            let code = scratch.path().join("model.hpp");
+            self.stanc(&[&format!("--o={}", code.display())])?;
+            let built = Compiler::new(&self.cmdstan, &flags, recipe, &root)?.build(
+                scratch.path(),
+                &library,
+                cancelled,
+            );
+            // A terminal's Ctrl-C reaches the compiler too, which may be the first to stop.
+            built.map_err(|error| if cancelled() { Error::Interrupted } else { error })?;
+        }
+        Ok(library)
+    }
+}
+
+/// The C++ compiler, and the folder of what it builds once for all models.
+struct Compiler<'a> {
+    cmdstan: &'a CmdStan,
+    /// The program and any words after it, as in `ccache g++`.
+    words: Vec<String>,
+    flags: &'a str,
+    includes: Vec<PathBuf>,
+    shared: PathBuf,
+}
+
+impl<'a> Compiler<'a> {
+    fn new(cmdstan: &'a CmdStan, flags: &'a str, recipe: Fingerprint, root: &Path) -> Result<Self> {
+        let name = variable("CXX").map_or("c++".into(), |name| name.to_string_lossy().into_owned());
+        let words = match Path::new(&name).is_file() || name.trim().is_empty() {
+            true => vec![name],
+            false => name.split_whitespace().map(str::to_owned).collect(),
+        };
+        let mut own = Self { cmdstan, words, flags, includes: cmdstan.includes()?, shared: PathBuf::new() };
+        let key = recipe.with(own.ask("--version")?).with(cmdstan.root.as_os_str().as_encoded_bytes());
+        own.shared = root.join(format!("shared-{key}"));
+        Ok(own)
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]);
+        command
+    }
+
+    fn ask(&self, option: &str) -> Result<String> {
+        let output = self.command().arg(option).stdin(Stdio::null()).output().map_err(|error| {
+            input!("cannot run the C++ compiler `{}`: {error}. Install one, or name it in CXX", self.words[0])
+        })?;
+        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    }
+
+    fn compile(&self, language: &str, source: &Path) -> Command {
+        let mut command = self.command();
+        command.args(self.flags.split_whitespace()).args((language != "c").then_some("-std=c++17"));
+        for folder in [&self.shared].into_iter().chain(&self.includes) {
+            command.arg("-I").arg(folder);
+        }
+        command.args(["-c", "-x", language]).arg(source);
+        command
+    }
+
+    /// Builds `library` from the `model.hpp` in `scratch`.
+    fn build(&self, scratch: &Path, library: &Path, cancelled: Cancelled<'_>) -> Result<()> {
+        let at = |name: &str| self.shared.join(name);
+        SOURCES.iter().try_for_each(|(name, text)| store(&at(name), text))?;
+        for header in TBB_HEADERS.split_whitespace() {
+            store(&at(&format!("tbb/{header}.h")), "#include \"../serial_tbb.hpp\"\n")?;
+        }
+        let mut reader = self.compile("c++", &at("data.cpp"));
+        reader.arg("-O1");
+        let common =
+            [(at("prelude.hpp.gch"), self.compile("c++-header", &at("prelude.hpp"))), (at("data.o"), reader)];
+        claim(&at("common"), cancelled).and_then(|_claim| make(common, cancelled))?;
+
+        let (object, mut command) = (scratch.join("model.o"), self.compile("c++", &at("shim.cpp")));
+        command.arg("-include").arg(at("prelude.hpp")).arg("-I").arg(scratch);
+        make([(object.clone(), command)], cancelled)?;
+
+        let solvers = self.solvers(&fs::read(&object).map_err(unwritable(&object))?)?;
+        let mut link = self.linker()?;
+        link.arg(object).arg(at("data.o")).args(solvers.iter().map(|step| &step.0));
+        if !solvers.is_empty() {
+            claim(&at("solvers"), cancelled).and_then(|_claim| make(solvers, cancelled))?;
+        }
+        make([(library.to_owned(), link)], cancelled)
+    }
+
+    /// The parts of SUNDIALS that a model calls. CmdStan's own archives cannot go into a shared library.
+    fn solvers(&self, object: &[u8]) -> Result<Vec<Step>> {
+        let needs = |symbol: &str| object.windows(symbol.len()).any(|window| window == symbol.as_bytes());
+        let mut folders: Vec<_> =
+            SOLVERS.iter().filter(|solver| needs(solver.0)).map(|solver| solver.1).collect();
+        if !folders.is_empty() {
+            folders.extend(SOLVER_PARTS.split_whitespace());
+        }
+        let sundials = self.cmdstan.bundled("sundials")?;
+        let sources = folders.into_iter().flat_map(|folder| children(&sundials.join("src").join(folder), ""));
+        let step = |source: PathBuf| {
+            let name = source.file_name()?.to_str()?.strip_suffix(".c")?;
+            let mut command = self.compile("c", &source);
+            command
+                .arg("-O2")
+                .arg("-include")
+                .arg(sundials.join("include/stan_sundials_printf_override.hpp"));
+            // Stan leaves out the bindings to Fortran and the profiler.
+            let is_used = !name.starts_with('f') && name != "sundials_profiler";
+            is_used.then(|| (self.shared.join(format!("sundials/{name}.o")), command))
+        };
+        Ok(sources.filter_map(step).collect())
+    }
+
+    /// A library exports only its interface and, where it can, carries its own C++ runtime. The one that a Python
+    /// process has loaded may be older than the compiler's.
+    fn linker(&self) -> Result<Command> {
+        let mut command = self.command();
+        command.arg("-shared").args(self.flags.split_whitespace());
+        if cfg!(target_os = "linux") {
+            command.args(["-s", "-Wl,-z,defs", "-Xlinker", "--version-script", "-Xlinker"]);
+            command.arg(self.shared.join("exports"));
+            if Path::new(&self.ask("-print-file-name=libstdc++.a")?).is_absolute() {
+                command.arg("-static-libstdc++");
+            }
+        }
+        Ok(command)
+    }
+}

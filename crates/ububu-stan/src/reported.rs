@@ -1,0 +1,134 @@
+//! Which of a model's values are reported.
+
+use ububu_core::{Result, Stream};
+
+use crate::input;
+use crate::library::{Blocks, Instance};
+use crate::names::{in_list, is_within, listed, spelt, variable};
+use crate::outline::Outline;
+
+/// What to estimate. The default is the parameters and the transformed parameters.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    /// Whether to estimate the generated quantities too.
+    pub generated: bool,
+    /// If not empty, the only variables or elements to estimate, from any block, such as `beta` or `M[2,1]`. An
+    /// entry may list several, with commas.
+    pub only: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Block {
+    Parameters,
+    Transformed,
+    Generated,
+}
+
+/// One reported value.
+pub(crate) struct Value {
+    pub name: String,
+    /// Its place among those that the model writes.
+    pub place: usize,
+    pub is_indicator: bool,
+    pub may_jump: bool,
+    block: Block,
+}
+
+/// The reported values, and the blocks that must run to give them.
+pub(crate) struct Reported {
+    pub values: Vec<Value>,
+    pub blocks: Blocks,
+    pub notes: Vec<String>,
+}
+
+impl Reported {
+    /// The density must be finite at `start`.
+    pub fn new(instance: &Instance, outline: &Outline, selection: &Selection, start: &[f64]) -> Result<Self> {
+        let parameters = instance.count(Blocks::default());
+        let transformed = instance.count(Blocks { transformed: true, generated: false }) - parameters;
+        let value = |(place, flat): (usize, &String)| {
+            let (name, block) = match place.checked_sub(parameters) {
+                None => (spelt(flat), Block::Parameters),
+                Some(rest) => {
+                    (spelt(flat), if rest < transformed { Block::Transformed } else { Block::Generated })
+                }
+            };
+            let is_indicator = outline.indicators.iter().any(|indicator| indicator == variable(&name));
+            let is_drawn = block == Block::Generated && outline.may_draw;
+            let may_jump = is_indicator || is_drawn || block != Block::Parameters && outline.may_jump;
+            Value { name, place, is_indicator, may_jump, block }
+        };
+        let all = instance.names(Blocks { transformed: true, generated: true });
+        let mut values = selection.choose(all.iter().enumerate().map(value).collect())?;
+
+        let runs = |block| values.iter().any(|value| value.block == block);
+        let blocks = Blocks { transformed: runs(Block::Transformed), generated: runs(Block::Generated) };
+        if !blocks.transformed {
+            let generated = values.iter_mut().filter(|value| value.block == Block::Generated);
+            generated.for_each(|value| value.place -= transformed);
+        }
+        let mut own = Self { values, blocks, notes: Vec::new() };
+        own.leave_out_undefined(instance, start)?;
+        Ok(own)
+    }
+
+    /// Programs often leave part of a matrix unassigned, which makes it NaN, or hold the logarithm of a zero.
+    fn leave_out_undefined(&mut self, instance: &Instance, start: &[f64]) -> Result<()> {
+        const PROBES: u32 = 16;
+        let mut undefined = vec![true; instance.count(self.blocks)];
+        let (mut written, mut stream, mut has_run) =
+            (vec![0.0; undefined.len()], Stream::from_seed(0), false);
+        for seed in 0..PROBES {
+            let spread = f64::from(seed) / f64::from(PROBES);
+            let point: Vec<_> = start.iter().map(|x| x + spread * stream.normal()).collect();
+            if instance.constrain(self.blocks, &point, seed, &mut written).is_ok() {
+                undefined
+                    .iter_mut()
+                    .zip(&written)
+                    .for_each(|(undefined, value)| *undefined &= !value.is_finite());
+                has_run = true;
+            }
+            if !undefined.contains(&true) {
+                break;
+            }
+        }
+        let dropped: Vec<_> = self.values.extract_if(.., |value| has_run && undefined[value.place]).collect();
+        let names = listed(&Vec::from_iter(dropped.iter().map(|value| value.name.as_str())));
+        if self.values.is_empty() {
+            return Err(input!(
+                "nothing is left to estimate: NaN or infinite at every point tried are {names}"
+            ));
+        } else if !dropped.is_empty() {
+            self.notes.push(format!("left out, as NaN or infinite at every point tried: {names}"));
+        }
+        Ok(())
+    }
+}
+
+impl Selection {
+    fn choose(&self, mut values: Vec<Value>) -> Result<Vec<Value>> {
+        let wanted: Vec<_> = self.only.iter().flat_map(|list| in_list(list)).collect();
+        let is_known = |wanted: &&String| values.iter().any(|value| is_within(&value.name, wanted));
+        if let Some(unknown) = wanted.iter().find(|wanted| !is_known(wanted)) {
+            let names = || values.iter().map(|value| value.name.as_str());
+            let mut choices: Vec<_> = names().filter(|name| variable(name) == variable(unknown)).collect();
+            if choices.is_empty() {
+                choices.extend(names().map(variable));
+                choices.dedup();
+            }
+            return Err(input!(
+                "the program has no quantity `{unknown}`; the choices are {}",
+                listed(&choices)
+            ));
+        }
+        values.retain(|value| match wanted[..] {
+            [] => self.generated || value.block != Block::Generated,
+            _ => wanted.iter().any(|wanted| is_within(&value.name, wanted)),
+        });
+        if self.generated && values.iter().all(|value| value.block != Block::Generated) {
+            let cause = if wanted.is_empty() { "the program has none" } else { "none is selected" };
+            return Err(input!("generated quantities were asked for, but {cause}"));
+        }
+        Ok(values)
+    }
+}
