@@ -203,6 +203,16 @@ impl From<Estimating> for Options {
             threads,
             json: _,
         } = estimating;
-        Self { precision, replicas, method, estimates, confidence, interval, seed, threads }
+        Self {
+            precision,
+            replicas,
+            method,
+            estimates,
+            confidence,
+            interval,
+            seed,
+            threads,
+            ..Self::default()
+        }
     }
 }

@@ -25,6 +25,9 @@ pub enum Error {
     /// The operating system refused the worker threads.
     #[error("cannot start the worker threads: {0}")]
     Threads(String),
+    /// A file could not be written. The text names it and the cause.
+    #[error("{0}")]
+    Write(String),
     /// The observer asked the run to stop.
     #[error("the run was interrupted")]
     Interrupted,

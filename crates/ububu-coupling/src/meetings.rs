@@ -1,10 +1,11 @@
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
 use ububu_mlmc::{Merge, Sum};
 
 /// How long pairs took to meet. A time here is τ − L: the number of iterations that the two chains ran
 /// together, after the first had run alone for the lag L.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Meetings {
     counts: BTreeMap<u64, u64>,
 }
@@ -12,9 +13,7 @@ pub struct Meetings {
 impl Meetings {
     /// The meetings of a whole run.
     pub fn of<E>(sum: &Sum<(Self, E)>) -> Self {
-        let mut all = Self::default();
-        sum.extras().for_each(|(_, (meetings, _))| all.merge(meetings.clone()));
-        all
+        sum.extras().flat_map(|(_, (meetings, _))| meetings.counts()).collect()
     }
 
     /// Counts one more pair.
@@ -56,6 +55,15 @@ impl Meetings {
     fn average(&self, function: impl Fn(u64) -> u64) -> f64 {
         self.counts().map(|(time, count)| function(time) as f64 * count as f64).sum::<f64>()
             / self.pairs() as f64
+    }
+}
+
+impl FromIterator<(u64, u64)> for Meetings {
+    /// From times, each with its number of pairs.
+    fn from_iter<I: IntoIterator<Item = (u64, u64)>>(counts: I) -> Self {
+        let mut all = Self::default();
+        counts.into_iter().for_each(|(time, count)| *all.counts.entry(time).or_default() += count);
+        all
     }
 }
 

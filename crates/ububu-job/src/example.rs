@@ -1,11 +1,11 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use ububu::{Result, Target};
+use ububu::{Fingerprint, Observer, Result, Target};
 use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic, football};
 
-use crate::Options;
 use crate::fit::read;
+use crate::{Options, Report};
 
 /// One of the targets in [`ububu_models::examples`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,14 +46,20 @@ pub enum Example {
 }
 
 impl Example {
-    pub(crate) fn target(&self, options: &Options) -> Result<Box<dyn Target>> {
-        Ok(match *self {
+    pub(crate) fn run(&self, options: &Options, observer: &dyn Observer) -> Result<Report> {
+        let mut fingerprint = Fingerprint::default();
+        let target: Box<dyn Target> = match *self {
             Self::Gaussian { dim, kappa } => Box::new(Gaussian::new(dim, kappa)?),
             Self::LogGamma { dim, shape } => Box::new(LogGamma::new(dim, shape)?),
             Self::DoubleWell { dim } => Box::new(DoubleWell::new(dim)?),
             Self::GinzburgLandau { side } => Box::new(GinzburgLandau::new(side)?),
             Self::Logistic => Box::new(Logistic::default()),
-            Self::Football { ref data } => Box::new(football(&read(data, None, options)?)?),
-        })
+            Self::Football { ref data } => {
+                let results = read(data, None, options)?;
+                fingerprint = results.fingerprint(fingerprint);
+                Box::new(football(&results)?)
+            }
+        };
+        options.estimate(&*target, None, fingerprint, observer)
     }
 }

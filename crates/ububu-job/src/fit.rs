@@ -3,7 +3,7 @@ use std::time::Instant;
 
 use rayon::ThreadPoolBuilder;
 use serde::{Deserialize, Serialize};
-use ububu::{Error, Observer, Quantities, Result};
+use ububu::{Error, Fingerprint, Observer, Quantities, Result};
 use ububu_models::{Decimal, Regression, Specification, Table};
 
 use crate::{Options, RegressionReport, Report};
@@ -53,6 +53,8 @@ pub fn fit(
     observer.phase("building the model");
     let clock = Instant::now();
     let model = Regression::new(&table, specification)?;
+    let data =
+        new_rows.iter().fold(table.fingerprint(Fingerprint::default()), |data, rows| rows.fingerprint(data));
     drop(table);
     let predictions = new_rows.map(|rows| model.predictions(&rows)).transpose();
     let predictions =
@@ -60,11 +62,11 @@ pub fn fit(
     let building = clock.elapsed().as_secs_f64();
 
     let further = predictions.as_ref().map(|predictions| predictions as &dyn Quantities);
-    let mut estimates = options.estimate(&model, further, observer)?;
+    let mut report = options.estimate(&model, further, data, observer)?;
+    let estimates = &mut report.estimates;
     estimates.seconds += building;
     let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();
-    estimates.messages.splice(0..0, model.notes().iter().cloned());
-    estimates.messages.extend(model.prior_conflicts(&means));
+    let notes = [model.notes(), &model.prior_conflicts(&means)].concat();
     let regression = RegressionReport {
         formula: specification.formula.clone(),
         family: specification.family,
@@ -72,5 +74,5 @@ pub fn fit(
         rows: model.rows(),
         priors: model.priors().to_vec(),
     };
-    Ok(Report { estimates, regression: Some(regression) })
+    Ok(Report { regression: Some(regression), ..report.with_notes(notes) })
 }

@@ -23,7 +23,7 @@ mod stan;
 pub use example::Example;
 pub use fit::{Fit, fit};
 pub use options::Options;
-pub use report::{RegressionReport, Report};
+pub use report::{Record, RegressionReport, Report};
 use serde::{Deserialize, Serialize};
 pub use stan::Stan;
 use ububu::{Observer, Result};
@@ -55,13 +55,13 @@ pub struct Job {
 impl Job {
     /// Builds the model and estimates it.
     pub fn run(&self, observer: &dyn Observer) -> Result<Report> {
-        match &self.model {
+        self.options.validate()?;
+        let mut report = match &self.model {
             Model::Fit(fit) => fit.run(&self.options, observer),
             Model::Stan(stan) => stan.run(&self.options, observer),
-            Model::Example(example) => {
-                let estimates = self.options.estimate(&*example.target(&self.options)?, None, observer)?;
-                Ok(Report { estimates, regression: None })
-            }
-        }
+            Model::Example(example) => example.run(&self.options, observer),
+        }?;
+        report.job.iter_mut().for_each(|job| job.model = Some(self.model.clone()));
+        Ok(report)
     }
 }

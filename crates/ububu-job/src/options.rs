@@ -1,6 +1,11 @@
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
-use ububu::{Error, Estimates, Estimator, Method, Observer, Quantities, Result, Target};
+use ububu::{Error, Estimator, Fingerprint, Method, Observer, Plan, Quantities, Result, Shard, Target};
 use ububu_models::Derived;
+
+use crate::{Record, Report};
 
 /// What every estimating job can set. `None` leaves the [`Estimator`]'s default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -10,6 +15,8 @@ pub struct Options {
     pub precision: Option<f64>,
     /// A fixed budget in place of a precision.
     pub replicas: Option<u64>,
+    /// A time in place of a precision, such as `10m` or `1h 30m`.
+    pub time: Option<String>,
     /// The estimator.
     pub method: Method,
     /// Further quantities, such as `odds = exp(age)`.
@@ -22,31 +29,98 @@ pub struct Options {
     pub seed: Option<u64>,
     /// The number of threads.
     pub threads: Option<usize>,
+    /// The one part of the job to run.
+    pub shard: Option<Shard>,
+    /// The file that the run is saved in, and resumes from.
+    pub checkpoint: Option<PathBuf>,
+    /// The time between checkpoints, such as `30s`.
+    pub checkpoint_every: Option<String>,
+    /// Where to save the plan that the run used.
+    pub save_plan: Option<PathBuf>,
+    /// A saved plan to run in place of tuning.
+    pub use_plan: Option<PathBuf>,
 }
 
 impl Options {
+    /// Refuses what is wrong whatever the model, so that a job can fail before its data are read.
+    pub fn validate(&self) -> Result<()> {
+        self.applied(Estimator::new(&ububu::Density::new(1, |_, _| 0.0)))?.validate()
+    }
+
+    /// A path with the shard's index in place of each `{shard}`.
+    pub fn expand(&self, path: &Path) -> PathBuf {
+        match (path.to_str(), self.shard) {
+            (Some(text), Some(shard)) => text.replace("{shard}", &shard.index().to_string()).into(),
+            _ => path.into(),
+        }
+    }
+
     /// Estimates a target's own quantities, any `further` ones, and then those that these options define.
+    /// `data` is the fingerprint of the files or tables behind the target, if it has any.
     pub fn estimate(
         &self,
         target: &dyn Target,
         further: Option<&dyn Quantities>,
+        data: Fingerprint,
         observer: &dyn Observer,
-    ) -> Result<Estimates> {
-        if self.precision.is_some() && self.replicas.is_some() {
-            return Err(Error::Input("give either a precision or a number of replicas, not both".into()));
-        }
+    ) -> Result<Report> {
         let derived = (!self.estimates.is_empty())
             .then(|| Derived::new(target, further, &self.estimates))
             .transpose()?;
-        let mut estimator = Estimator::new(target).method(self.method).observer(observer);
+        let [checkpoint, save_plan, use_plan] =
+            [&self.checkpoint, &self.save_plan, &self.use_plan].map(|path| Some(self.expand(path.as_ref()?)));
+        let fingerprint = self.estimates.iter().fold(data.clone(), Fingerprint::with);
+        let mut estimator =
+            self.applied(Estimator::new(target))?.observer(observer).fingerprint(&fingerprint);
+        estimator = checkpoint.iter().fold(estimator, Estimator::checkpoint);
+        estimator = save_plan.iter().fold(estimator, Estimator::save_plan);
+        estimator =
+            further.into_iter().fold(estimator, |estimator, further| estimator.test_function(further));
+        estimator = derived.iter().fold(estimator, |estimator, derived| estimator.test_function(derived));
+        let estimates =
+            use_plan.map_or_else(|| estimator.run(), |path| estimator.run_plan(&Plan::open(path)?))?;
+        let options = Self { seed: Some(estimates.seed), ..self.clone() };
+        let version = env!("CARGO_PKG_VERSION").into();
+        let job = Record { version, model: None, options, data: data.to_string(), notes: Vec::new() };
+        Ok(Report { estimates, regression: None, job: Some(job) })
+    }
+
+    /// Sets the options that are plain values.
+    fn applied<'a>(&self, mut estimator: Estimator<'a>) -> Result<Estimator<'a>> {
+        let goals = [self.precision.is_some(), self.replicas.is_some(), self.time.is_some()];
+        if goals.into_iter().filter(|&given| given).count() > 1 {
+            return Err(Error::Input("give only one of a precision, a number of replicas and a time".into()));
+        }
+        if self.checkpoint_every.is_some() && self.checkpoint.is_none() {
+            return Err(Error::Input("a time between checkpoints needs a checkpoint file".into()));
+        }
+        if let Some(path) = &self.checkpoint
+            && [&self.save_plan, &self.use_plan].contains(&&self.checkpoint)
+        {
+            return Err(Error::Input(format!(
+                "{} cannot be both the checkpoint and the plan",
+                path.display()
+            )));
+        }
         estimator = self.precision.into_iter().fold(estimator, Estimator::precision);
         estimator = self.replicas.into_iter().fold(estimator, Estimator::replicas);
+        estimator = duration(&self.time)?.into_iter().fold(estimator, Estimator::time);
         estimator = self.confidence.into_iter().fold(estimator, Estimator::confidence);
         estimator = self.interval.into_iter().fold(estimator, Estimator::interval);
         estimator = self.seed.into_iter().fold(estimator, Estimator::seed);
         estimator = self.threads.into_iter().fold(estimator, Estimator::threads);
+        estimator = self.shard.into_iter().fold(estimator, Estimator::shard);
         estimator =
-            further.into_iter().fold(estimator, |estimator, further| estimator.test_function(further));
-        derived.iter().fold(estimator, |estimator, derived| estimator.test_function(derived)).run()
+            duration(&self.checkpoint_every)?.into_iter().fold(estimator, Estimator::checkpoint_every);
+        Ok(estimator.method(self.method))
     }
+}
+
+fn duration(text: &Option<String>) -> Result<Option<Duration>> {
+    let parse = |text: &String| {
+        humantime::parse_duration(text).map_err(|error| {
+            Error::Input(format!("`{text}` is not a time such as 30s, 10m or 1h 30m: {error}"))
+        })
+    };
+    text.as_ref().map(parse).transpose()
 }

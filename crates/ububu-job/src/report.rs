@@ -1,8 +1,14 @@
 use std::fmt::{self, Display};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use ububu::Estimates;
+use ububu::{Error, Estimates, Result};
 use ububu_models::{Family, Link, Prior};
+
+use crate::{Model, Options};
+
+/// The newest result format that this release reads.
+const FORMAT: u32 = 1;
 
 /// The result of a job. It prints as the model and the table, without the messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -14,6 +20,25 @@ pub struct Report {
     /// The model, if it was a regression.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub regression: Option<RegressionReport>,
+    /// What reproduces the result. One that the library's `Estimator` made has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<Record>,
+}
+
+/// What it takes to get the same result again.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The release of ububu.
+    pub version: String,
+    /// The model, unless it came from memory.
+    pub model: Option<Model>,
+    /// The options, with the seed that was used.
+    pub options: Options,
+    /// The fingerprint of the data.
+    pub data: String,
+    /// The messages that concern the model and its data, and so belong to a merged result too.
+    pub notes: Vec<String>,
 }
 
 /// The regression that was fitted, with every default filled in.
@@ -33,9 +58,51 @@ pub struct RegressionReport {
 }
 
 impl Report {
-    /// The result JSON.
+    /// Puts messages about the model first, since the cause of any status but `ok` must stay last.
+    pub(crate) fn with_notes(mut self, notes: Vec<String>) -> Self {
+        self.estimates.messages.splice(0..0, notes.clone());
+        self.job.iter_mut().for_each(|job| job.notes.clone_from(&notes));
+        self
+    }
+
+    /// The result JSON. A shard's is long and meant for merging, so it is not indented.
     pub fn to_json(&self) -> String {
-        serde_json::to_string_pretty(self).expect("a report has only plain fields")
+        let write =
+            if self.estimates.part.is_some() { serde_json::to_string } else { serde_json::to_string_pretty };
+        write(self).expect("a report has only plain fields")
+    }
+
+    /// Reads a result JSON of this release or an earlier one.
+    pub fn from_json(text: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Version {
+            format: u32,
+        }
+        let text = text.trim_start_matches('\u{feff}');
+        let refusal = |error| Error::Input(format!("this is not a whole ububu result: {error}"));
+        match serde_json::from_str(text).map_err(refusal)? {
+            Version { format: FORMAT } => serde_json::from_str(text).map_err(refusal),
+            Version { format } => Err(Error::Input(format!(
+                "this result has format {format}, and this release reads format {FORMAT}. A newer release may read it"
+            ))),
+        }
+    }
+
+    /// Reads a result file.
+    pub fn open(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).map_err(|error| Error::Input(error.to_string()));
+        text.and_then(|text| Self::from_json(&text))
+            .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
+    }
+
+    /// The result of a whole job, from its shards' in any order. See [`Estimates::merge`].
+    pub fn merge(parts: Vec<Self>) -> Result<Self> {
+        let mut estimates = Estimates::merge(parts.iter().map(|part| &part.estimates))?;
+        let index = |part: &Self| part.estimates.part.as_ref().map(|part| part.shard().index());
+        let first = parts.into_iter().min_by_key(index).expect("an empty merge is refused");
+        let notes = first.job.iter().flat_map(|job| job.notes.clone());
+        estimates.messages.splice(0..0, notes);
+        Ok(Self { estimates, ..first })
     }
 }
 

@@ -38,8 +38,7 @@ impl Stan {
         observer.phase("building the model");
         let selection = Selection { generated: self.generated, only: self.only.clone() };
         let posterior = Posterior::new(&program, &data, &selection)?;
-        let mut estimates = options.estimate(&posterior, None, observer)?;
-        estimates.messages.splice(0..0, posterior.notes().iter().cloned());
-        Ok(Report { estimates, regression: None })
+        let report = options.estimate(&posterior, None, posterior.fingerprint(), observer)?;
+        Ok(report.with_notes(posterior.notes().to_vec()))
     }
 }

@@ -1,7 +1,8 @@
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 /// An unbiased estimate, with what is known of its error.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estimate {
     /// The estimate.
     pub value: f64,
@@ -13,7 +14,35 @@ pub struct Estimate {
     pub degrees_of_freedom: f64,
 }
 
+/// Where a variance is zero, its degrees of freedom are as good as infinite. JSON has no such number.
+const MOST_FREEDOM: f64 = 1e18;
+
 impl Estimate {
+    /// From the variance and third cumulant, and Σ variance² / degrees of freedom over the estimate's parts.
+    pub(crate) fn new(value: f64, variance: f64, third: f64, spread: f64) -> Self {
+        let finite_or = |ratio: f64, otherwise| if ratio.is_finite() { ratio } else { otherwise };
+        Self {
+            value,
+            variance,
+            skewness: finite_or(third / variance.powf(1.5), 0.0),
+            degrees_of_freedom: finite_or(variance * variance / spread, MOST_FREEDOM).max(1.0),
+        }
+    }
+
+    /// The plain mean of independent estimates.
+    pub fn mean_of(parts: impl ExactSizeIterator<Item = Self>) -> Self {
+        let weight = 1.0 / parts.len() as f64;
+        let (mut value, mut variance, mut third, mut spread) = (0.0, 0.0, 0.0, 0.0);
+        for part in parts {
+            let share = weight * weight * part.variance;
+            value += weight * part.value;
+            variance += share;
+            third += part.skewness * share.powf(1.5);
+            spread += share * share / part.degrees_of_freedom;
+        }
+        Self::new(value, variance, third, spread)
+    }
+
     /// How many standard errors a symmetric interval spans on each side, by Student's t.
     pub fn critical_value(&self, confidence: f64) -> f64 {
         let level = 0.5 + 0.5 * confidence;

@@ -1,8 +1,9 @@
+use serde::{Deserialize, Serialize};
 use ububu_core::flat;
 use ububu_core::ndarray::ArrayRef2;
 
 /// Streaming central moments of each output, up to the third, and the co-moments of some pairs of outputs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Moments {
     count: u64,
     means: Vec<f64>,

@@ -45,6 +45,10 @@ impl Job<'_> {
         let stopped = self.abandoned.load(Ordering::Relaxed) || self.observer.cancelled();
         if stopped { Err(Error::Interrupted) } else { Ok(()) }
     }
+
+    pub(crate) fn spent(&self) -> u64 {
+        self.work.get()
+    }
 }
 
 enum Workers {
@@ -104,6 +108,11 @@ impl<'a> Scheduler<'a> {
         self.work.get()
     }
 
+    /// Restarts that count from `work`, for a run that goes on from an earlier one.
+    pub fn set_work(&self, work: u64) {
+        self.work.set(work);
+    }
+
     /// Runs one job on the calling thread. A panic comes back as an error.
     pub fn inline<T>(&self, work: impl FnOnce(&Job<'_>) -> Result<T>) -> Result<T> {
         self.settle(attempt(self.observer, &AtomicBool::new(false), work))
@@ -129,12 +138,27 @@ impl<'a> Scheduler<'a> {
         work: impl Fn(I, &Job<'_>) -> Result<T> + Sync,
         mut fold: impl FnMut(T),
     ) -> Result<()> {
+        self.try_fold(inputs, work, |result| {
+            fold(result);
+            Ok(())
+        })
+    }
+
+    /// As [`fold`](Self::fold), where folding can fail too.
+    pub(crate) fn try_fold<I: Send, T: Send>(
+        &self,
+        inputs: impl IntoIterator<Item = I>,
+        work: impl Fn(I, &Job<'_>) -> Result<T> + Sync,
+        mut fold: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
         let mut inputs = inputs.into_iter();
         let (observer, abandoned) = (self.observer, AtomicBool::new(false));
         let run = |input| attempt(observer, &abandoned, |job| work(input, job));
         let abandon = |_: &Error| abandoned.store(true, Ordering::Relaxed);
         match &self.workers {
-            Workers::CallingThread => inputs.try_for_each(|input| self.settle(run(input)).map(&mut fold)),
+            Workers::CallingThread => {
+                inputs.try_for_each(|input| self.settle(run(input)).and_then(&mut fold))
+            }
             Workers::CallersPool => rayon::in_place_scope_fifo(|scope| {
                 self.farm(scope, rayon::current_num_threads(), inputs, &run, fold).inspect_err(abandon)
             }),
@@ -150,7 +174,7 @@ impl<'a> Scheduler<'a> {
         threads: usize,
         inputs: impl Iterator<Item = I>,
         run: &'scope (impl Fn(I) -> Outcome<T> + Sync),
-        mut fold: impl FnMut(T),
+        mut fold: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
         let (sender, receiver) = unbounded();
         let mut inputs = inputs.fuse();
@@ -170,7 +194,7 @@ impl<'a> Scheduler<'a> {
             }
             waiting.extend(self.receive(&receiver));
             while let Some(outcome) = waiting.remove(&folded) {
-                fold(self.settle(outcome)?);
+                fold(self.settle(outcome)?)?;
                 folded += 1;
             }
         }

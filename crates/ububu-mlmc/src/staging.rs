@@ -1,10 +1,11 @@
+use serde::{Deserialize, Serialize};
 use ububu_core::{Error, Result, require, require_positive};
 
 /// No run may have more replicas at level 0.
 const MAX_REPLICAS: u64 = 1_000_000_000_000;
 
 /// How much to run.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Budget {
     /// One stage with this many replicas at level 0.
     Replicas(u64),
@@ -21,7 +22,7 @@ pub enum Budget {
 }
 
 /// The size and weight of the next stage.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) struct NextStage {
     pub replicas: u64,
     pub weight: f64,
@@ -32,6 +33,7 @@ pub(crate) struct NextStage {
 
 /// What the finished stages showed.
 pub(crate) struct History {
+    /// How many of them ran under the present budget.
     pub stages: usize,
     pub weight: f64,
     pub effective_size: f64,
@@ -59,7 +61,10 @@ impl Budget {
 
     pub(crate) fn next_stage(&self, history: Option<History>) -> Result<NextStage> {
         let (precision, forecast, least) = match *self {
-            Self::Replicas(replicas) => return stage(replicas as f64, 1.0, true, replicas as f64),
+            Self::Replicas(replicas) => {
+                let weight = 1.0 - history.map_or(0.0, |history| history.weight);
+                return stage(replicas as f64, weight, true, replicas as f64);
+            }
             Self::Precision { precision, variance_forecast, least_replicas } => {
                 (precision, variance_forecast, least_replicas as f64)
             }

@@ -1,8 +1,10 @@
+use serde::{Deserialize, Serialize};
+
 use crate::law::{FIXED_FROM, Quota};
 use crate::{Estimate, LevelLaw, Moments, Sampling};
 
 /// The replicas of one level in one stage.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Level<E> {
     /// Their moments.
     pub moments: Moments,
@@ -42,7 +44,7 @@ impl<E> Level<E> {
 }
 
 /// One unbiased telescoping sum, whose size and weight were fixed before it ran.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stage<E> {
     /// Its weight in the [`Sum`].
     pub weight: f64,
@@ -115,7 +117,7 @@ impl<E> Stage<E> {
 
 /// The weighted mean of a run's stages. Stages are never pooled, since a later stage's size depends on an
 /// earlier one's replicas.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Sum<E> {
     pub(crate) stages: Vec<Stage<E>>,
     pub(crate) pairs: Vec<(usize, usize)>,
@@ -172,13 +174,7 @@ impl<E> Sum<E> {
             third += weight.powi(3) * errors.1;
             spread += weight.powi(4) * errors.2;
         }
-        let finite_or = |ratio: f64, otherwise| if ratio.is_finite() { ratio } else { otherwise };
-        Estimate {
-            value,
-            variance,
-            skewness: finite_or(third / variance.powf(1.5), 0.0),
-            degrees_of_freedom: finite_or(variance * variance / spread, f64::INFINITY).max(1.0),
-        }
+        Estimate::new(value, variance, third, spread)
     }
 
     /// An unbiased estimate of an output's variance, with no allowance for levels that were not drawn.

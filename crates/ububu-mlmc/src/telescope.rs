@@ -2,8 +2,7 @@ use ububu_core::ndarray::Array2;
 use ububu_core::{Error, Purpose, Result, StreamKey};
 
 use crate::law::Quota;
-use crate::staging::History;
-use crate::{Block, Budget, Hierarchy, Level, LevelLaw, Merge, Moments, Scheduler, Stage, Sum};
+use crate::{Block, Budget, Hierarchy, Level, LevelLaw, Merge, Moments, Progress, Scheduler, Stage, Sum};
 
 /// Runs a [`Hierarchy`] at random levels.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +17,12 @@ impl Telescope {
         Self { law, key: StreamKey { seed, ..StreamKey::default() } }
     }
 
+    /// A telescope that is independent of those with the same seed and another `shard`. The default is 0.
+    #[must_use]
+    pub fn shard(self, shard: u32) -> Self {
+        Self { key: StreamKey { shard, ..self.key }, ..self }
+    }
+
     /// Runs stages until the budget is spent.
     pub fn run<H: Hierarchy>(
         &self,
@@ -25,38 +30,56 @@ impl Telescope {
         budget: Budget,
         scheduler: &Scheduler<'_>,
     ) -> Result<Sum<H::Extra>> {
+        let mut progress = Progress::default();
+        self.resume(hierarchy, budget, scheduler, &mut progress, &mut |_| Ok(()))?;
+        Ok(progress.finished)
+    }
+
+    /// Takes `progress` to the end of the budget, and shows it to `after_block` whenever it has grown. After
+    /// an error it is still whole, and can be resumed again.
+    pub fn resume<H: Hierarchy>(
+        &self,
+        hierarchy: &H,
+        budget: Budget,
+        scheduler: &Scheduler<'_>,
+        progress: &mut Progress<H::Extra>,
+        after_block: &mut dyn FnMut(&Progress<H::Extra>) -> Result<()>,
+    ) -> Result<()> {
         self.law.validate()?;
         budget.validate()?;
+        progress.finished.pairs = hierarchy.paired_outputs();
         let observer = scheduler.observer();
-        let cost_of = |level: usize, replicas: f64| replicas * hierarchy.cost(level as u32);
-        let cost_per_replica: f64 = (0..8).map(|level| cost_of(level, self.law.share(level as u32))).sum();
-        let mut sum = Sum { stages: Vec::new(), pairs: hierarchy.paired_outputs() };
-        let (mut history, mut done) = (None, 0.0);
-        loop {
-            let next = budget.next_stage(history)?;
-            observer.phase(&format!("stage {}", sum.stages.len() + 1));
-            let key = StreamKey { stage: sum.stages.len() as u32, ..self.key };
-            let quotas =
-                self.law.draw(next.replicas, &mut StreamKey { purpose: Purpose::Levels, ..key }.stream());
-            let cost: f64 =
-                quotas.iter().enumerate().map(|(level, quota)| cost_of(level, quota.count as f64)).sum();
-            let expected =
-                done + cost + (next.remaining_replicas - next.replicas as f64).max(0.0) * cost_per_replica;
-            let levels = run_levels(hierarchy, &quotas, key, scheduler, |level, replicas| {
-                done += cost_of(level, replicas as f64);
-                observer.progress(done.min(expected), expected);
+        let cost_per_replica: f64 = (0..8).map(|level| self.law.share(level) * hierarchy.cost(level)).sum();
+        let cost = |progress: &Progress<H::Extra>, count: fn(&Level<H::Extra>) -> u64| -> f64 {
+            let levels = progress.stages().flat_map(|stage| stage.levels.iter().zip(0..));
+            levels.map(|(level, index)| count(level) as f64 * hierarchy.cost(index)).sum()
+        };
+        while !progress.is_complete {
+            let key = StreamKey { stage: progress.finished.stages.len() as u32, ..self.key };
+            observer.phase(&format!("stage {}", key.stage + 1));
+            let (next, stage) = match progress.open.take() {
+                Some(open) => open,
+                None => {
+                    let next = budget.next_stage(progress.history(hierarchy))?;
+                    let mut stream = StreamKey { purpose: Purpose::Levels, ..key }.stream();
+                    let levels = empty_levels(hierarchy, self.law.draw(next.replicas, &mut stream));
+                    (next, Stage { weight: next.weight, levels, law: self.law })
+                }
+            };
+            let blocks = remaining_blocks(hierarchy, &stage.levels, key);
+            progress.open = Some((next, stage));
+            let later = (next.remaining_replicas - next.replicas as f64).max(0.0) * cost_per_replica;
+            let expected = cost(progress, |level| level.quota.count) + later;
+            run_blocks(hierarchy, blocks, scheduler, |block| {
+                let (_, stage) = progress.open.as_mut().expect("the stage is open");
+                block.add_to(&mut stage.levels, &progress.finished.pairs);
+                observer.progress(cost(progress, |level| level.moments.count()), expected);
+                after_block(progress)
             })?;
-            sum.stages.push(Stage { weight: next.weight, levels, law: self.law });
-            if next.is_last {
-                return Ok(sum);
-            }
-            history = Some(History {
-                stages: sum.stages.len(),
-                weight: sum.total_weight(),
-                effective_size: sum.effective_size(),
-                worst_squared_error: hierarchy.squared_errors(&sum).into_iter().fold(0.0, f64::max),
-            });
+            progress.finished.stages.extend(progress.open.take().map(|(_, stage)| stage));
+            progress.is_complete = next.is_last;
         }
+        Ok(())
     }
 
     /// Runs `counts[l]` replicas of each level l and none deeper, on the streams under `key`. The sum is
@@ -70,37 +93,77 @@ impl Telescope {
         if counts.is_empty() || counts.contains(&0) {
             return Err(Error::Input(format!("a pilot needs replicas at every level, but has {counts:?}")));
         }
-        let quotas: Vec<_> = counts.iter().map(|&count| Quota::fixed(count)).collect();
-        let levels = run_levels(hierarchy, &quotas, key, scheduler, |_, _| ())?;
+        let pairs = hierarchy.paired_outputs();
+        let mut levels = empty_levels(hierarchy, counts.iter().map(|&count| Quota::fixed(count)).collect());
+        run_blocks(hierarchy, remaining_blocks(hierarchy, &levels, key), scheduler, |block| {
+            block.add_to(&mut levels, &pairs);
+            Ok(())
+        })?;
         // No level follows, as if they became infinitely rare.
         let stage = Stage { weight: 1.0, levels, law: LevelLaw::stratified(0.0, f64::INFINITY) };
-        Ok(Sum { stages: vec![stage], pairs: hierarchy.paired_outputs() })
+        Ok(Sum { stages: vec![stage], pairs })
     }
 }
 
-/// Runs every level's quota in blocks, and tells `finished` the level and width of each.
-fn run_levels<H: Hierarchy>(
+fn empty_levels<H: Hierarchy>(hierarchy: &H, quotas: Vec<Quota>) -> Vec<Level<H::Extra>> {
+    let empty = Moments::of(&Array2::zeros((0, hierarchy.outputs())), &hierarchy.paired_outputs());
+    let level = |quota| Level { moments: empty.clone(), extra: Default::default(), work: 0, quota };
+    quotas.into_iter().map(level).collect()
+}
+
+/// The key and width of each block that the levels still lack.
+///
+/// The levels with random counts are the deepest and slowest, and go first. The others then advance abreast,
+/// so that a stage that is cut short has some of each.
+fn remaining_blocks<H: Hierarchy>(
     hierarchy: &H,
-    quotas: &[Quota],
+    levels: &[Level<H::Extra>],
     key: StreamKey,
-    scheduler: &Scheduler<'_>,
-    mut finished: impl FnMut(usize, u64),
-) -> Result<Vec<Level<H::Extra>>> {
-    let (outputs, pairs) = (hierarchy.outputs(), hierarchy.paired_outputs());
-    let empty = Moments::of(&Array2::zeros((0, outputs)), &pairs);
-    let mut levels: Vec<Level<H::Extra>> = quotas
-        .iter()
-        .map(|&quota| Level { moments: empty.clone(), extra: Default::default(), work: 0, quota })
-        .collect();
-    // Deep blocks take longest, so they start first.
-    let blocks = quotas.iter().enumerate().rev().flat_map(|(level, quota)| {
-        let width = hierarchy.block_width(level as u32).max(1) as u64;
-        (0..quota.count.div_ceil(width)).map(move |index| {
-            (StreamKey { level: level as u32, index, ..key }, width.min(quota.count - index * width) as usize)
+) -> impl Iterator<Item = (StreamKey, usize)> + use<H> {
+    let mut queues: Vec<_> = (0..)
+        .zip(levels)
+        .map(|(index, level)| {
+            (level.quota, level.moments.count(), hierarchy.block_width(index).max(1) as u64)
         })
-    });
-    let mut work_before = scheduler.work();
-    scheduler.fold(
+        .collect();
+    std::iter::from_fn(move || {
+        let rank = |&(quota, started, _): &(Quota, u64, u64)| match quota.fixed {
+            true => started as f64 / quota.count as f64,
+            false => -1.0,
+        };
+        let unfinished = queues.iter_mut().enumerate().rev().filter(|(_, queue)| queue.1 < queue.0.count);
+        let (level, (quota, started, width)) = unfinished.min_by(|a, b| rank(a.1).total_cmp(&rank(b.1)))?;
+        let (index, replicas) = (*started / *width, (*width).min(quota.count - *started));
+        *started += replicas;
+        Some((StreamKey { level: level as u32, index, ..key }, replicas as usize))
+    })
+}
+
+/// What a block adds to its level.
+struct Finished<E> {
+    level: usize,
+    moments: Moments,
+    extra: E,
+    work: u64,
+}
+
+impl<E: Merge> Finished<E> {
+    fn add_to(self, levels: &mut [Level<E>], pairs: &[(usize, usize)]) {
+        let level = &mut levels[self.level];
+        level.moments.merge(&self.moments, pairs);
+        level.extra.merge(self.extra);
+        level.work += self.work;
+    }
+}
+
+fn run_blocks<H: Hierarchy>(
+    hierarchy: &H,
+    blocks: impl Iterator<Item = (StreamKey, usize)>,
+    scheduler: &Scheduler<'_>,
+    finished: impl FnMut(Finished<H::Extra>) -> Result<()>,
+) -> Result<()> {
+    let (outputs, pairs) = (hierarchy.outputs(), hierarchy.paired_outputs());
+    scheduler.try_fold(
         blocks,
         |(key, width), job| {
             let mut differences = Array2::zeros((width, outputs));
@@ -112,14 +175,9 @@ fn run_levels<H: Hierarchy>(
             {
                 return Err(Error::Unreliable(format!("output {output} of level {} was {value}", key.level)));
             }
-            Ok((key.level as usize, Moments::of(&differences, &pairs), extra))
+            let moments = Moments::of(&differences, &pairs);
+            Ok(Finished { level: key.level as usize, moments, extra, work: job.spent() })
         },
-        |(level, moments, extra)| {
-            levels[level].moments.merge(&moments, &pairs);
-            levels[level].extra.merge(extra);
-            levels[level].work += scheduler.work() - std::mem::replace(&mut work_before, scheduler.work());
-            finished(level, moments.count());
-        },
-    )?;
-    Ok(levels)
+        finished,
+    )
 }

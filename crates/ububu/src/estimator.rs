@@ -1,20 +1,16 @@
-use std::time::Instant;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use ububu_core::{Error, Quantities, Result, Target, require};
-use ububu_mlmc::{Budget, Observer, Scheduler};
+use ububu_core::{Error, Fingerprint, Quantities, Result, Target, require};
+use ububu_mlmc::{Observer, Scheduler};
 
-use crate::model::{BOUNDARY, Model};
-
-use crate::sampler::{Setting, Task};
-use crate::tune::{Survey, Tuner};
-use crate::{Estimates, Method, Plan, Settings};
-
-/// What a run aims for.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Goal {
-    Precision(f64),
-    Replicas(u64),
-}
+use crate::checkpoint::{Checkpoint, Owner, Saver};
+use crate::driver::Driver;
+use crate::goal::Goal;
+use crate::identity::{Identity, Signature};
+use crate::model::Model;
+use crate::store::PLAN;
+use crate::{Estimates, Method, Part, Plan, Settings, Shard};
 
 /// The front door: a target, some options, and [`run`](Self::run).
 #[derive(Clone)]
@@ -23,13 +19,18 @@ pub struct Estimator<'a> {
     target: &'a dyn Target,
     test_functions: Vec<&'a dyn Quantities>,
     observer: &'a dyn Observer,
-    goal: Goal,
-    method: Method,
+    pub(crate) goal: Goal,
+    pub(crate) method: Method,
     confidence: f64,
     interval: f64,
     seed: Option<u64>,
     threads: Option<usize>,
-    settings: Settings,
+    pub(crate) settings: Settings,
+    pub(crate) shard: Option<Shard>,
+    checkpoint: Option<&'a Path>,
+    checkpoint_every: Option<Duration>,
+    pub(crate) save_plan: Option<&'a Path>,
+    fingerprint: String,
 }
 
 impl<'a> Estimator<'a> {
@@ -46,6 +47,11 @@ impl<'a> Estimator<'a> {
             seed: None,
             threads: None,
             settings: Settings::default(),
+            shard: None,
+            checkpoint: None,
+            checkpoint_every: None,
+            save_plan: None,
+            fingerprint: Fingerprint::default().to_string(),
         }
     }
 
@@ -57,6 +63,12 @@ impl<'a> Estimator<'a> {
     /// Runs this many replicas at level 0, and the finer levels' share beside them, whatever their precision.
     pub fn replicas(self, replicas: u64) -> Self {
         Self { goal: Goal::Replicas(replicas), ..self }
+    }
+
+    /// Runs for about this long, tuning included. The time becomes a number of replicas before they start, so
+    /// the result is unbiased, but depends on the machine's pace. A [shard](Self::shard) gets all of it.
+    pub fn time(self, time: Duration) -> Self {
+        Self { goal: Goal::Seconds(time.as_secs_f64()), ..self }
     }
 
     /// Forces a method. Its checks still run.
@@ -91,7 +103,8 @@ impl<'a> Estimator<'a> {
         self
     }
 
-    /// Reports progress to `observer`, which can also cancel the run.
+    /// Reports progress to `observer`, which can also cancel the run. The result is then
+    /// [`Interrupted`](crate::Status::Interrupted).
     pub fn observer(self, observer: &'a dyn Observer) -> Self {
         Self { observer, ..self }
     }
@@ -101,148 +114,141 @@ impl<'a> Estimator<'a> {
         Self { settings, ..self }
     }
 
+    /// Runs one of a job's independent parts, for [`Estimates::merge`]. It needs a [seed](Self::seed). The
+    /// precision or the replicas describe the merged result.
+    pub fn shard(self, shard: Shard) -> Self {
+        Self { shard: Some(shard), ..self }
+    }
+
+    /// Saves the run in this file as it goes, when it is cancelled, and at its end. If the file exists, the
+    /// run goes on from it, and ends with the same bits as if it had never stopped. A finer precision, or
+    /// more replicas or time, extends it. Another job's file is refused.
+    pub fn checkpoint(self, path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
+        Self { checkpoint: Some(path.as_ref()), ..self }
+    }
+
+    /// The time between checkpoints. The default is a second, or 100 times as long as saving takes.
+    pub fn checkpoint_every(self, period: Duration) -> Self {
+        Self { checkpoint_every: Some(period), ..self }
+    }
+
+    /// [Saves](Plan::save) the plan that the run used, unless the result is unreliable.
+    pub fn save_plan(self, path: &'a (impl AsRef<Path> + ?Sized)) -> Self {
+        Self { save_plan: Some(path.as_ref()), ..self }
+    }
+
+    /// Names the model and its data, for plans, checkpoints and shards to be matched against. Without it a
+    /// target is known only by its quantities' names and its values at three points.
+    pub fn fingerprint(self, fingerprint: &Fingerprint) -> Self {
+        Self { fingerprint: fingerprint.to_string(), ..self }
+    }
+
     /// Tunes, runs and reports. A posterior that defeats the method is not an `Err`, but a result whose
     /// status is [`Unreliable`](crate::Status::Unreliable).
     pub fn run(&self) -> Result<Estimates> {
-        self.report(self.method, |tuner, report| {
-            let survey = Survey::of(tuner)?;
-            self.with_method(tuner, &survey, report, |plan, report| self.execute(tuner, &plan, report))
-        })
+        self.report(None)
     }
 
     /// Tunes only. A posterior that defeats the method gives [`Error::Unreliable`].
     pub fn plan(&self) -> Result<Plan> {
-        self.start(self.method, |tuner, report| {
-            self.with_method(tuner, &Survey::of(tuner)?, report, |plan, _| Ok(plan))
+        self.drive(self.seed, |driver| {
+            driver.posterior = Signature::of(driver.model, &self.fingerprint)?;
+            driver.plan()
         })?
         .0
     }
 
-    /// Runs a plan made for the same target and test functions, with no tuning.
+    /// Runs a plan made for the same target and test functions, with no tuning. Another's is refused, since
+    /// the checks that made it safe would not apply.
     pub fn run_plan(&self, plan: &Plan) -> Result<Estimates> {
-        self.report(plan.method, |tuner, report| {
-            let (dim, quantities) = (tuner.model.dim(), tuner.model.names.len());
-            require(
-                plan.reference.dim() == dim,
-                "the plan's dimension",
-                &dim.to_string(),
-                plan.reference.dim(),
-            )?;
-            let planned = plan.readout.len();
-            require(
-                planned == quantities,
-                "the plan's number of quantities",
-                &quantities.to_string(),
-                planned,
-            )?;
-            tuner.widen_blocks_for(&plan.reference)?;
-            self.execute(tuner, plan, report)
-        })
+        let rule = format!("auto or the plan's {}", plan.method);
+        require([Method::Auto, plan.method].contains(&self.method), "the method", &rule, self.method)?;
+        self.report(Some(plan))
     }
 
-    /// Gives `work` the plan of the chosen method. Under `auto` that is UBUBU, and then coupled HMC if UBUBU
-    /// fails a check, in tuning or in `work`.
-    fn with_method<T>(
-        &self,
-        tuner: &Tuner<'_>,
-        survey: &Survey,
-        report: &mut Estimates,
-        work: impl Fn(Plan, &mut Estimates) -> Result<T>,
-    ) -> Result<T> {
-        let mut attempt = |method, reason: Option<String>| {
-            report.method = method;
-            report.messages = Vec::from_iter(reason.clone());
-            loop {
-                let outcome = tuner.plan(method, survey).and_then(|mut plan| {
-                    plan.messages.splice(0..0, reason.clone());
-                    work(plan, report)
-                });
-                let is_new_boundary = matches!(&outcome, Err(Error::Unreliable(cause)) if cause == BOUNDARY)
-                    && !tuner.has_met_boundary.replace(true);
-                // Metropolis chains get a boundary right, once they drop their controls.
-                if !(is_new_boundary && method.is_metropolis()) {
-                    return outcome;
-                }
+    fn report(&self, plan: Option<&Plan>) -> Result<Estimates> {
+        self.save_plan.map(|path| PLAN.check_replaceable(path)).transpose()?;
+        let checkpoint = self.checkpoint.map(Checkpoint::open).transpose()?.flatten();
+        let seed = self.seed.or(checkpoint.as_ref().map(|checkpoint| checkpoint.owner.identity.seed));
+        let (outcome, mut report) = self.drive(seed, |driver| {
+            if plan.is_some() || self.shard.is_some() || self.checkpoint.or(self.save_plan).is_some() {
+                self.identify(driver, plan, checkpoint.as_ref())?;
             }
-        };
-        let outcome = if self.method == Method::Auto {
-            let reason =
-                "using ububu: the posterior is smooth, and chains on shared noise come together quickly";
-            match attempt(Method::Ububu, Some(reason.into())) {
-                Err(Error::Unreliable(cause)) => {
-                    attempt(Method::CoupledHmc, Some(format!("using coupled-hmc: {cause}")))
-                }
-                outcome => outcome,
-            }
-        } else {
-            attempt(self.method, None)
-        };
-        outcome.map_err(|error| match error {
-            Error::Unreliable(cause) => {
-                Error::Unreliable(format!("{cause}. {}", survey.advice(report.method)))
-            }
-            error => error,
-        })
-    }
-
-    fn execute(&self, tuner: &Tuner<'_>, plan: &Plan, report: &mut Estimates) -> Result<()> {
-        let budget = match self.goal {
-            Goal::Replicas(replicas) => Budget::Replicas(replicas),
-            Goal::Precision(precision) => Budget::Precision {
-                precision,
-                variance_forecast: plan.variance_forecast,
-                least_replicas: plan.least_replicas,
-            },
-        };
-        let setting = Setting { model: tuner.model, reference: &plan.reference, readout: &plan.readout };
-        let task = Task::Main { law: plan.law, budget, seed: tuner.main_seed() };
-        let sum = plan.sampler.run(setting, task, tuner.scheduler)?;
-        report.fill(tuner.model, plan, &sum, self.goal)
-    }
-
-    fn report(
-        &self,
-        method: Method,
-        work: impl FnOnce(&Tuner<'_>, &mut Estimates) -> Result<()>,
-    ) -> Result<Estimates> {
-        let (outcome, mut report) = self.start(method, work)?;
+            driver.run(plan, checkpoint)
+        })?;
         match outcome {
             Err(Error::Unreliable(cause)) => report.distrust(cause),
+            Err(Error::Interrupted) => report.interrupt(),
             outcome => outcome?,
         }
         Ok(report)
     }
 
-    /// Checks the options, runs `work`, and records its cost.
-    fn start<T>(
+    /// Marks what the job will store as its own, and refuses what another job stored.
+    fn identify(
         &self,
-        method: Method,
-        work: impl FnOnce(&Tuner<'_>, &mut Estimates) -> Result<T>,
+        driver: &mut Driver<'_>,
+        plan: Option<&Plan>,
+        checkpoint: Option<&Checkpoint>,
+    ) -> Result<()> {
+        driver.posterior = Signature::of(driver.model, &self.fingerprint)?;
+        if let Some(difference) = plan.and_then(|plan| plan.posterior.difference(&driver.posterior)) {
+            return Err(Error::Input(format!("the plan and this job do not match: {difference}")));
+        }
+        let identity =
+            Identity { posterior: driver.posterior.clone(), method: self.method, seed: driver.report.seed };
+        driver.report.part = self.shard.map(|shard| Part::new(shard, identity.clone(), self.goal));
+        if let Some(path) = self.checkpoint {
+            let owner = Owner {
+                identity,
+                shard: self.shard.unwrap_or(Shard::WHOLE),
+                settings: self.settings.fingerprint().to_string(),
+            };
+            checkpoint.map(|checkpoint| checkpoint.require_owner(path, &owner, self.goal)).transpose()?;
+            driver.saver = Some(Saver::new(path, owner, self.checkpoint_every));
+        }
+        Ok(())
+    }
+
+    /// Checks the options, runs `work`, and records its cost.
+    fn drive<T>(
+        &self,
+        seed: Option<u64>,
+        work: impl FnOnce(&mut Driver<'_>) -> Result<T>,
     ) -> Result<(Result<T>, Estimates)> {
         let clock = Instant::now();
         self.validate()?;
         // Below 2⁵³ a seed survives readers of JSON that hold every number as a float.
-        let seed = self.seed.unwrap_or_else(|| rand::random::<u64>() >> 11);
+        let seed = seed.unwrap_or_else(|| rand::random::<u64>() >> 11);
         let scheduler = Scheduler::new(self.threads, self.observer)?;
-        let model = scheduler.inline(|_| Model::new(self.target, &self.test_functions))?;
-        let tuner = Tuner::new(&model, &scheduler, &self.settings, self.goal, self.method, seed);
-        let mut report = Estimates::new(method, seed, self.confidence, self.interval);
-        // Tuning also calls the user's code on this thread, outside any job.
-        let outcome = scheduler.inline(|_| work(&tuner, &mut report));
-        report.gradient_evaluations = scheduler.work();
-        report.seconds = clock.elapsed().as_secs_f64();
-        Ok((outcome, report))
+        // The user's code is also called on this thread, outside any job, and its panics must become errors.
+        let guard = Scheduler::new(Some(1), &())?;
+        let model = guard.inline(|_| Model::new(self.target, &self.test_functions))?;
+        let mut driver = Driver {
+            options: self,
+            model: &model,
+            scheduler: &scheduler,
+            posterior: Signature::default(),
+            saver: None,
+            clock,
+            seconds_before: 0.0,
+            failures: Vec::new(),
+            report: Estimates::new(self.method, seed, self.confidence, self.interval),
+        };
+        let outcome = guard.inline(|_| work(&mut driver));
+        driver.report.gradient_evaluations = scheduler.work();
+        driver.report.seconds = driver.seconds();
+        Ok((outcome, driver.report))
     }
 
-    fn validate(&self) -> Result<()> {
-        match self.goal {
-            Goal::Precision(precision) => {
-                require((1e-6..=1.0).contains(&precision), "precision", "from 0.000001 to 1", precision)?;
-            }
-            Goal::Replicas(replicas) => Budget::Replicas(replicas).validate()?,
-        }
+    /// Refuses options that are out of range or at odds, without calling the target.
+    pub fn validate(&self) -> Result<()> {
+        self.goal.validate(self.shard.unwrap_or(Shard::WHOLE))?;
         for (name, mass) in [("confidence", self.confidence), ("interval", self.interval)] {
             require(mass > 0.0 && mass < 1.0, name, "between 0 and 1", mass)?;
+        }
+        if self.shard.is_some() && self.seed.is_none() {
+            return Err(Error::Input("a shard needs a seed, which all the parts of its job share".into()));
         }
         self.settings.validate(self.method)
     }

@@ -26,7 +26,12 @@
 //! noise and vector maths. [`biased`] runs any of the kernels as an ordinary sampler.
 
 pub mod biased;
+mod checkpoint;
+mod driver;
 mod estimator;
+mod files;
+mod goal;
+mod identity;
 mod method;
 mod model;
 mod plan;
@@ -35,16 +40,21 @@ mod readout;
 mod report;
 mod sampler;
 mod settings;
+mod shard;
+mod store;
 mod tune;
 
 pub use estimator::Estimator;
+pub use files::{check_writable, write_atomically};
 pub use method::Method;
 pub use plan::Plan;
-pub use report::{Estimates, LevelReport, MeetingReport, PlanReport, Quantity, Status};
+pub use report::{Bins, Estimates, LevelReport, MeetingReport, Part, PlanReport, Quantity, Status};
 pub use sampler::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use settings::Settings;
+pub use shard::Shard;
 pub use ububu_core::{
-    Density, Error, ModelError, Quantities, Reference, Result, SparseMatrix, Target, TestFunction, ndarray,
+    Density, Error, Fingerprint, ModelError, Quantities, Reference, Result, SparseMatrix, Target,
+    TestFunction, ndarray,
 };
 pub use ububu_mlmc::Observer;
 pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};

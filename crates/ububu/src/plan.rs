@@ -1,14 +1,20 @@
-use ububu_core::Reference;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use ububu_core::{Reference, Result};
 use ububu_mlmc::LevelLaw;
 
+use crate::identity::Signature;
 use crate::readout::Readout;
+use crate::store::PLAN;
 use crate::{Method, Sampler};
 
 /// Everything that tuning decided. It is fixed before the first replica that counts, and any number of runs
 /// on the same target and test functions may share it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plan {
     /// The chains that make a replica.
+    #[serde(with = "crate::store::as_json")]
     pub sampler: Sampler,
     /// How many replicas each level gets. Setting `first_share` to zero here leaves level 0's bias in.
     pub law: LevelLaw,
@@ -22,9 +28,21 @@ pub struct Plan {
     /// How many posterior sds a correction too rare to have been seen could move one state's value.
     pub(crate) unseen_correction: f64,
     pub(crate) messages: Vec<String>,
+    pub(crate) posterior: Signature,
 }
 
 impl Plan {
+    /// Reads a plan that was [saved](Self::save), by this release or an earlier one.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        PLAN.open(path.as_ref())
+    }
+
+    /// Writes the plan. It replaces an earlier plan, but no other file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        PLAN.check_replaceable(path.as_ref())?;
+        PLAN.save(path.as_ref(), self)
+    }
+
     /// The method that will run, which is never `auto`.
     pub fn method(&self) -> Method {
         self.method

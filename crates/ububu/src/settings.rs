@@ -1,4 +1,5 @@
-use ububu_core::{Error, Reference, Result};
+use serde::Serialize;
+use ububu_core::{Error, Fingerprint, Reference, Result};
 use ububu_dynamics::Dynamics;
 use ububu_mlmc::Sampling;
 
@@ -7,7 +8,7 @@ use crate::{Control, Method};
 /// Values that an expert fixes. The tuner chooses the rest around them, and still runs its checks.
 ///
 /// A value that the chosen method does not use is refused. `auto` takes only `reference` and `block_width`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Settings {
     /// The Gaussian that whitens the target.
     pub reference: Option<Reference>,
@@ -46,6 +47,13 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// It covers only the values that are set, so that adding a setting leaves old checkpoints usable.
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        let values = serde_json::json!(self);
+        let set = values.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        set.fold(Fingerprint::default(), |all, (name, value)| all.with(name).with(value.to_string()))
+    }
+
     pub(crate) fn validate(&self, method: Method) -> Result<()> {
         let (inexact, uld) =
             (matches!(method, Method::UbubuSvrg | Method::UbubuApprox), method == Method::Uld);

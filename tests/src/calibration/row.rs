@@ -41,7 +41,7 @@ pub fn judge(promise: Promise, precision: f64, truths: &[Truth], runs: &[Run]) -
     let evidence = Evidence { runs, answers: &answers, truths };
     let mut row =
         if promise == Promise::Hostile { evidence.hostile() } else { evidence.standard(promise, precision) };
-    row.fail_if(runs.iter().any(|run| matches!(run.0, Err(Error::Interrupted))), "too slow");
+    row.fail_if(results().any(|result| result.status == Status::Interrupted), "too slow");
     row.fail_if(runs.iter().any(|run| matches!(run.0, Err(Error::Panic(_)))), "panicked");
     row
 }

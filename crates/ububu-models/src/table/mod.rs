@@ -7,7 +7,7 @@ mod read;
 use std::collections::HashMap;
 
 pub use cells::Decimal;
-use ububu_core::Result;
+use ububu_core::{Fingerprint, Result};
 
 use crate::message::{input, quoted};
 
@@ -124,6 +124,18 @@ impl Table {
     /// The first column of this name.
     pub fn column(&self, name: &str) -> Option<&Column> {
         self.names.iter().position(|known| known == name).map(|index| &self.columns[index])
+    }
+
+    /// Adds the names and values to a fingerprint. How the file was saved makes no difference.
+    pub fn fingerprint(&self, before: Fingerprint) -> Fingerprint {
+        let add = |all: Fingerprint, (name, column): (&String, &Column)| match &column.0 {
+            Values::Numbers(values) => all.with(name).with_numbers(values),
+            Values::Labels { .. } => {
+                (0..column.len()).fold(all.with(name), |all, row| all.with(column.label(row).unwrap_or("")))
+            }
+            Values::Unreadable(..) => all.with(name),
+        };
+        self.names.iter().zip(&self.columns).fold(before, add)
     }
 
     /// A row, counted from zero, as a message names it.

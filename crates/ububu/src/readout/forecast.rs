@@ -5,10 +5,11 @@
 //! forecast, and level 0 takes their sum. That changes no expectation, however poor the forecast.
 
 use ndarray::Array1;
+use serde::{Deserialize, Serialize};
 use ububu_mlmc::{Moments, Sum};
 
 /// The forecast for every output.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Forecast {
     /// The means of levels 1 and 2.
     early: [Array1<f64>; 2],

@@ -1,13 +1,16 @@
 use std::sync::LazyLock;
 
 use ndarray::ArrayRef2;
+use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 use ububu_core::flat;
 use ububu_core::simd::{add_scaled, vectorized};
 use ububu_mlmc::{Merge, Sum};
 
+use super::Shape;
+
 /// The grid's nodes cover the whole line. They are 0.08 sds apart at the centre, and 0.19 at two sds.
-const NODES: usize = 96;
+pub(super) const NODES: usize = 96;
 const HALF: f64 = (NODES - 1) as f64 / 2.0;
 const KNEE: f64 = 4.0;
 
@@ -16,11 +19,11 @@ const MAX_QUANTITIES: usize = 120_000;
 
 /// Where a standardised value lies on the grid, from 0 to `NODES` − 1.
 #[inline(always)]
-fn place_of(value: f64) -> f64 {
+pub(super) fn place_of(value: f64) -> f64 {
     HALF + HALF * value / (KNEE + value.abs())
 }
 
-fn value_at(place: f64) -> f64 {
+pub(super) fn value_at(place: f64) -> f64 {
     let fraction = ((place - HALF) / HALF).clamp(-1.0, 1.0);
     KNEE * fraction / (1.0 - fraction.abs())
 }
@@ -37,14 +40,16 @@ static GAUSSIAN_CDF: LazyLock<[f64; NODES]> = LazyLock::new(|| {
 ///
 /// A value is shared between its two nearest nodes. That makes each node's mass a continuous function of the
 /// value, whose differences between levels shrink as fast as those of a mean.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Histogram {
     masses: Vec<f64>,
     /// The weight of the N(0, 1) draws that were taken out.
     gaussian_weight: f64,
-    /// The extreme values seen, so that a quantile does not spill over a boundary.
+    /// The extreme values seen.
     lowest: Vec<f64>,
     highest: Vec<f64>,
+    /// Working space, needed only while values are added.
+    #[serde(skip)]
     places: Vec<f64>,
 }
 
@@ -81,11 +86,6 @@ impl Histogram {
 
     pub fn is_kept(&self) -> bool {
         !self.masses.is_empty()
-    }
-
-    /// The largest size that a standardised quantity reached.
-    pub fn reach(&self, quantity: usize) -> f64 {
-        self.lowest.get(quantity).map_or(0.0, |lowest| lowest.abs().max(self.highest[quantity].abs()))
     }
 
     /// Counts one state, which has one value for each quantity.
@@ -134,41 +134,17 @@ impl Histogram {
         self.extend_range(&other.lowest, &other.highest);
     }
 
-    /// The standardised quantiles of one quantity. `control_is_zero` says that what was taken out of it was
-    /// the constant 0. Given a better mean and sd than its own, the histogram is moved and stretched to them.
-    pub fn quantiles(
-        &self,
-        quantity: usize,
-        control_is_zero: bool,
-        moments: Option<(f64, f64)>,
-        shares: [f64; 3],
-    ) -> Option<[f64; 3]> {
+    /// One quantity's distribution. `control_is_zero` says that what was taken out of it was the constant 0.
+    pub fn shape(&self, quantity: usize, control_is_zero: bool) -> Option<Shape> {
         let masses = self.masses.as_chunks::<NODES>().0.get(quantity)?;
         let mut below = 0.0;
-        let cdf: [f64; NODES] = std::array::from_fn(|node| {
+        let cdf = (0..NODES).map(|node| {
             below += masses[node];
             let control =
                 if control_is_zero { (node as f64 + 1.0 - HALF).clamp(0.0, 1.0) } else { GAUSSIAN_CDF[node] };
-            below + self.gaussian_weight * control
+            (below + self.gaussian_weight * control) as f32
         });
-        let within_range = |value: f64| value.max(self.lowest[quantity]).min(self.highest[quantity]);
-        let own_moment = |power: i32| -> f64 {
-            let mass = |node: usize| cdf[node] - node.checked_sub(1).map_or(0.0, |lower| cdf[lower]);
-            (0..NODES).map(|node| mass(node) * within_range(value_at(node as f64)).powi(power)).sum()
-        };
-        let own = (own_moment(1), (own_moment(2) - own_moment(1).powi(2)).sqrt());
-        // Signed masses can make the CDF cross a share more than once, so add up the length that lies below.
-        Some(shares.map(|share| {
-            let part_below = |ends: &[f64]| {
-                let (low, high) = (ends[0].min(ends[1]), ends[0].max(ends[1]));
-                if high <= share { 1.0 } else { ((share - low) / (high - low)).max(0.0) }
-            };
-            let value = value_at(0.5 + cdf.windows(2).map(part_below).sum::<f64>());
-            within_range(match moments {
-                Some((mean, sd)) if own.1 > 0.0 => mean + sd * (value - own.0) / own.1,
-                _ => value,
-            })
-        }))
+        Some(Shape { cdf: cdf.collect(), lowest: self.lowest[quantity], highest: self.highest[quantity] })
     }
 }
 

@@ -1,4 +1,5 @@
 use ndarray::{Array2, ArrayRef2, s};
+use serde::{Deserialize, Serialize};
 use ububu_core::linalg::multiply;
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{Reference, Result, flat, flat_mut, row, row_mut};
@@ -7,7 +8,7 @@ use crate::model::Model;
 
 /// Each quantity's slope at the reference's mean, scaled so that its linearisation is N(0, 1) under the
 /// reference. A quantity with no slope, such as an indicator, has the linearisation 0.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Linearisation {
     /// One over the sd of each coordinate, if the coordinates are the leading quantities.
     coordinates: Vec<f64>,

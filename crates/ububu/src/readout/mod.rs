@@ -10,10 +10,13 @@ mod forecast;
 mod histogram;
 mod linear;
 mod reader;
+mod shape;
 
 pub(crate) use forecast::Forecast;
 pub(crate) use histogram::Histogram;
 pub(crate) use reader::{Controls, Reader};
+use serde::{Deserialize, Serialize};
+pub(crate) use shape::{Affine, Shape};
 use ububu_mlmc::{Estimate, Moments, Sum};
 
 use self::linear::Linearisation;
@@ -27,7 +30,8 @@ fn controls(u: f64, w: f64) -> [f64; CONTROLS] {
 }
 
 /// How far a quantity's errors can be estimated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
     Ordinary,
     /// Its fourth moment is huge or infinite, so the error of its sd is unknown.
@@ -46,7 +50,7 @@ impl Kind {
 }
 
 /// The constants of each quantity's outputs, fixed in tuning.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Readout {
     pub centres: Vec<f64>,
     pub scales: Vec<f64>,
@@ -64,9 +68,33 @@ pub(crate) struct Readout {
 }
 
 /// A quantity's mean and variance, in units of its scale and about its centre. Both are unbiased.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Standardised {
     pub mean: Estimate,
     pub variance: Estimate,
+}
+
+impl Standardised {
+    /// What turns the variances of the two estimates into squared errors in posterior sds. It is zero for an
+    /// sd that must not hold up the run. `draws` is the number of states averaged at level 0.
+    fn error_weights(&self, kind: Kind, draws: f64) -> [f64; 2] {
+        // An estimate of the variance that is far too small, by chance, must not ask for an endless run.
+        let least = match kind {
+            Kind::Indicator => (10.0 / draws).min(0.25),
+            Kind::Unseen => 1e-150,
+            Kind::Ordinary | Kind::HeavyTailed => 0.01,
+        };
+        let variance = self.variance.value.max(least).max(self.variance.variance.sqrt());
+        [1.0 / variance, if kind == Kind::Ordinary { 0.25 / variance.powi(2) } else { 0.0 }]
+    }
+
+    /// The larger squared error of the mean and the sd, in posterior sds.
+    pub fn squared_error(&self, kind: Kind, draws: f64) -> f64 {
+        let [of_mean, of_variance] = self.error_weights(kind, draws);
+        // An event that has not been seen shows no variance, but is known no better than any other.
+        let unseen = if kind.may_be_rare() { 1.0 / draws } else { 0.0 };
+        (self.mean.variance * of_mean).max(self.variance.variance * of_variance).max(unseen)
+    }
 }
 
 impl Readout {
@@ -96,52 +124,37 @@ impl Readout {
         (0..self.len()).map(|quantity| (quantity, self.len() + quantity)).collect()
     }
 
+    /// One output's estimate, with the error of any forecast that it leans on.
+    pub fn estimate<E>(&self, sum: &Sum<E>, output: usize) -> Estimate {
+        let mut estimate = sum.estimate(output);
+        estimate.variance += self.forecast.as_ref().map_or(0.0, |forecast| forecast.unchecked(sum, output));
+        estimate
+    }
+
     pub fn standardised<E>(&self, sum: &Sum<E>, quantity: usize) -> Standardised {
-        let [mut mean, mut square] = [quantity, self.len() + quantity].map(|output| sum.estimate(output));
+        let [mean, square] = [quantity, self.len() + quantity].map(|output| self.estimate(sum, output));
         // The square of an estimate exceeds the square of its mean by its variance.
         let value = square.value - mean.value.powi(2) + sum.unbiased_variance(quantity);
-        if let Some(forecast) = &self.forecast {
-            mean.variance += forecast.unchecked(sum, quantity);
-            square.variance += forecast.unchecked(sum, self.len() + quantity);
-        }
         let variance =
             square.variance + 4.0 * mean.value * (mean.value * mean.variance - sum.covariance(quantity));
         Standardised { mean, variance: Estimate { value, variance: variance.max(0.0), ..square } }
     }
 
-    /// What turns the variance of each output into a squared error in posterior sds. It is zero for the sd
-    /// of a quantity that must not hold up the run. `draws` is the number of states averaged at level 0.
+    /// The [weight](Standardised::error_weights) of each output.
     pub fn error_weights<E>(&self, sum: &Sum<E>, draws: f64) -> Vec<f64> {
         let mut weights = vec![0.0; self.outputs()];
-        for (quantity, kind) in self.kinds.iter().enumerate() {
-            // An estimate of the variance that is far too small, by chance, must not ask for an endless run.
-            let least = match kind {
-                Kind::Indicator => (10.0 / draws).min(0.25),
-                Kind::Unseen => 1e-150,
-                Kind::Ordinary | Kind::HeavyTailed => 0.01,
-            };
-            let Standardised { variance, .. } = self.standardised(sum, quantity);
-            let variance = variance.value.max(least).max(variance.variance.sqrt());
-            weights[quantity] = 1.0 / variance;
-            weights[self.len() + quantity] =
-                if *kind == Kind::Ordinary { 0.25 / variance.powi(2) } else { 0.0 };
+        for (quantity, &kind) in self.kinds.iter().enumerate() {
+            [weights[quantity], weights[self.len() + quantity]] =
+                self.standardised(sum, quantity).error_weights(kind, draws);
         }
         weights
     }
 
-    /// The larger squared error of each quantity's mean and sd, in posterior sds.
+    /// The [squared error](Standardised::squared_error) of each quantity.
     pub fn squared_errors<E>(&self, sum: &Sum<E>, samples: u64) -> Vec<f64> {
         let draws = sum.effective_size() * samples as f64;
-        let weights = self.error_weights(sum, draws);
-        let error = |quantity: usize| {
-            let Standardised { mean, variance } = self.standardised(sum, quantity);
-            // An event that has not been seen shows no variance, but is known no better than any other.
-            let unseen = if self.kinds[quantity].may_be_rare() { 1.0 / draws } else { 0.0 };
-            (mean.variance * weights[quantity])
-                .max(variance.variance * weights[self.len() + quantity])
-                .max(unseen)
-        };
-        (0..self.len()).map(error).collect()
+        let error = |(quantity, &kind)| self.standardised(sum, quantity).squared_error(kind, draws);
+        self.kinds.iter().enumerate().map(error).collect()
     }
 
     /// The mean square of a level's differences, over the means of the continuous quantities.

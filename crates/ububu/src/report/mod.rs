@@ -1,23 +1,26 @@
 //! The result of a run.
 
+mod merge;
 mod quantity;
 mod table;
+mod tally;
+mod verdict;
 
 use serde::{Deserialize, Serialize};
-use ububu_core::{Error, Result};
+use ububu_core::Result;
 use ububu_coupling::Meetings;
 use ububu_mlmc::{LevelLaw, Sum};
 
-pub use quantity::Quantity;
+pub use merge::Part;
+pub use quantity::{Bins, Quantity};
 
-use crate::estimator::Goal;
+use self::tally::Tally;
+use self::verdict::Evidence;
+use crate::goal::Goal;
 use crate::model::Model;
-use crate::readout::{Histogram, Kind};
+use crate::readout::Histogram;
 use crate::sampler::Extra;
 use crate::{Method, Plan, Sampler};
-
-/// Heavy tails together with a meeting that takes longer than this are the mark of a funnel.
-const SLOW_MEETING: u64 = 100;
 
 /// Whether a result can be trusted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,8 +29,11 @@ const SLOW_MEETING: u64 = 100;
 pub enum Status {
     /// Every check passed.
     Ok,
-    /// A check failed, so there are no estimates. The last message gives the cause and what to try.
+    /// A check failed, and there are no estimates; or a merge lacks some parts. The last message gives the
+    /// cause and what to try.
     Unreliable,
+    /// The run was stopped. Any estimates come from the replicas that had finished, and are less precise.
+    Interrupted,
 }
 
 /// The result of a run. It prints as a table, and serialises as the result JSON.
@@ -62,6 +68,11 @@ pub struct Estimates {
     pub meetings: Option<MeetingReport>,
     /// The settings that ran.
     pub plan: Option<PlanReport>,
+    /// The posteriors of the first and last 500 quantities, apart from indicators and constants.
+    pub histograms: Vec<Bins>,
+    /// What [`merge`](Self::merge) needs, if this is a shard's result.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
 }
 
 /// One level of the telescoping sum, over all stages.
@@ -128,87 +139,63 @@ impl Estimates {
             levels: Vec::new(),
             meetings: None,
             plan: None,
+            histograms: Vec::new(),
+            part: None,
         }
     }
 
     pub(crate) fn distrust(&mut self, cause: String) {
         self.status = Status::Unreliable;
-        self.quantities.clear();
         self.messages.push(cause);
     }
 
+    pub(crate) fn interrupt(&mut self) {
+        self.status = Status::Interrupted;
+        self.messages.push(match self.quantities.is_empty() {
+            true => "the run was interrupted before it could estimate anything".into(),
+            false => format!(
+                "the run was interrupted, and these estimates come from its first {} replicas",
+                self.replicas
+            ),
+        });
+    }
+
+    /// Reports on a main run, or changes nothing if it fails a check. `goal` is `None` for one that stopped.
     pub(crate) fn fill(
         &mut self,
         model: &Model<'_>,
         plan: &Plan,
         sum: &Sum<Extra>,
-        goal: Goal,
+        goal: Option<Goal>,
     ) -> Result<()> {
-        let histogram = Histogram::of(sum, model.names.len(), plan.sampler.samples());
-        let summary =
-            quantity::Summary { plan, sum, histogram, confidence: self.confidence, interval: self.interval };
-        let meetings = Meetings::of(sum);
-        let longest = meetings.quantile(1.0);
-        if longest > SLOW_MEETING.max(15 * meetings.quantile(0.5))
-            && let Some(index) = (0..model.names.len()).find(|&index| summary.is_heavy_tailed(index))
-        {
-            return Err(Error::Unreliable(format!(
-                "`{}` has heavy tails, and one pair of chains took {longest} iterations to meet, so the chains may not \
-                 have explored them",
-                model.names[index]
-            )));
-        }
-        self.quantities =
-            model.names.iter().enumerate().map(|(index, name)| summary.quantity(index, name)).collect();
-        if let Some(quantity) = self.quantities.iter().find(|quantity| !quantity.is_finite()) {
-            return Err(Error::Unreliable(format!(
-                "`{}` took values so large that its moments overflow",
-                quantity.name
-            )));
-        }
-        self.replicas = sum.replicas();
-        self.levels = level_reports(sum, model.names.len());
-        self.meetings = match &plan.sampler {
-            Sampler::Metropolis(metropolis) => Some(MeetingReport::new(&meetings, metropolis.schedule.lag)),
-            Sampler::Uld(uld) => Some(MeetingReport::new(&meetings, uld.schedule.lag)),
-            Sampler::Langevin(_) => None,
+        let correlated_coordinates =
+            if plan.reference.is_factored() { model.dim() } else { plan.reference.dense_dim() };
+        let stages = sum.stages().iter().map(|stage| (stage.size(), stage.weight)).collect();
+        let mut filled = Self {
+            replicas: sum.replicas(),
+            levels: level_reports(sum, model.names.len()),
+            meetings: MeetingReport::new(&Meetings::of(sum), &plan.sampler),
+            plan: Some(PlanReport {
+                sampler: plan.sampler.clone(),
+                law: plan.law,
+                correlated_coordinates,
+                stages,
+            }),
+            ..self.clone()
         };
-        self.plan = Some(PlanReport {
-            sampler: plan.sampler.clone(),
-            law: plan.law,
-            correlated_coordinates: if plan.reference.is_factored() {
-                model.dim()
-            } else {
-                plan.reference.dense_dim()
-            },
-            stages: sum.stages().iter().map(|stage| (stage.size(), stage.weight)).collect(),
-        });
-
-        self.messages.clone_from(&plan.messages);
-        if self.quantities.iter().any(|quantity| !quantity.sd_trusted) {
-            self.messages.push(
-                "an sd marked ? has an error that cannot be trusted, because of heavy tails or a rare event"
-                    .into(),
-            );
-        }
-        let never_varied =
-            |(quantity, kind): &(&Quantity, &Kind)| **kind == Kind::Unseen && quantity.ess.is_none();
-        if let Some((quantity, _)) = self.quantities.iter().zip(&plan.readout.kinds).find(never_varied) {
-            let name = &quantity.name;
-            self.messages.push(format!(
-                "`{name}` never varied. Unless it is a constant, its error is not zero but unknown"
-            ));
-        }
-        let errors = plan.readout.squared_errors(sum, plan.sampler.samples());
-        let worst = errors.iter().zip(&model.names).max_by(|a, b| a.0.total_cmp(b.0));
-        if let (Goal::Precision(precision), Some((error, name))) = (goal, worst)
-            && error.sqrt() > precision
+        let (evidence, histogram) =
+            (Evidence::of(plan, sum), Histogram::of(sum, model.names.len(), plan.sampler.samples()));
+        let tallies = || {
+            model.names.iter().enumerate().map(|(index, name)| Tally::of(plan, sum, &histogram, index, name))
+        };
+        // A shard's precision describes the merged result.
+        filled.judge(&evidence, tallies(), goal.filter(|_| self.part.is_none()))?;
+        if let Some(part) = &mut filled.part
+            && goal.is_some()
         {
-            let error = error.sqrt();
-            self.messages.push(format!(
-                "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
-            ));
+            part.findings = Some((evidence, tallies().collect()));
         }
+        *self = filled;
         Ok(())
     }
 }
@@ -234,15 +221,21 @@ fn level_reports(sum: &Sum<Extra>, quantities: usize) -> Vec<LevelReport> {
 }
 
 impl MeetingReport {
-    fn new(meetings: &Meetings, lag: u64) -> Self {
+    /// `None` for a sampler whose chains do not meet.
+    fn new(meetings: &Meetings, sampler: &Sampler) -> Option<Self> {
+        let lag = match sampler {
+            Sampler::Metropolis(metropolis) => metropolis.schedule.lag,
+            Sampler::Uld(uld) => uld.schedule.lag,
+            Sampler::Langevin(_) => return None,
+        };
         let longest = meetings.quantile(1.0);
         let times = (0..longest).step_by(longest.div_ceil(20).max(1) as usize).chain([longest]);
-        Self {
+        Some(Self {
             mean: meetings.mean(),
             counts: meetings.counts().collect(),
             total_variation: times
                 .map(|time| (time, meetings.total_variation_bound(lag, time).min(1.0)))
                 .collect(),
-        }
+        })
     }
 }

@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
-use ububu_mlmc::{Estimate, Sum};
+use ububu_mlmc::Estimate;
 
-use crate::Plan;
-use crate::readout::{Histogram, Kind, Standardised};
-use crate::sampler::Extra;
+use super::tally::Tally;
+use super::verdict::Evidence;
+use crate::readout::{Affine, Kind, Shape, Standardised};
 
 /// What is known of one quantity.
 ///
@@ -50,42 +50,77 @@ impl Quantity {
     }
 }
 
-/// A finished run, from which each [`Quantity`] is read.
+/// A histogram of one quantity's posterior, over all but a thousandth at each end.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Bins {
+    /// The quantity's name.
+    pub name: String,
+    /// The lower edge of the first bin.
+    pub low: f64,
+    /// The upper edge of the last bin.
+    pub high: f64,
+    /// The posterior mass in each of the equally wide bins.
+    pub masses: Vec<f32>,
+}
+
+impl Tally {
+    fn sd(&self) -> f64 {
+        self.moments.variance.value.max(0.0).sqrt()
+    }
+
+    fn corrected_shape(&self) -> Option<(&Shape, Affine)> {
+        let shape = self.shape.as_ref()?;
+        Some((
+            shape,
+            if self.is_truncated {
+                shape.matching(self.moments.mean.value, self.sd())
+            } else {
+                Affine::IDENTITY
+            },
+        ))
+    }
+
+    pub fn bins(&self) -> Option<Bins> {
+        let (shape, correction) = self.corrected_shape().filter(|_| !self.kind.may_be_rare())?;
+        let [low, high] = [0.001, 0.999].map(|share| shape.quantile(share, correction));
+        (low < high).then(|| Bins {
+            name: self.name.clone(),
+            low: self.centre + self.scale * low,
+            high: self.centre + self.scale * high,
+            masses: shape.masses(low, high, 32, correction),
+        })
+    }
+}
+
+/// How a [`Quantity`] is read from its tally.
 pub(super) struct Summary<'a> {
-    pub plan: &'a Plan,
-    pub sum: &'a Sum<Extra>,
-    pub histogram: Histogram,
+    pub evidence: &'a Evidence,
     pub confidence: f64,
     pub interval: f64,
 }
 
 impl Summary<'_> {
-    pub fn quantity(&self, index: usize, name: &str) -> Quantity {
-        let readout = &self.plan.readout;
-        let (centre, scale) = (readout.centres[index], readout.scales[index]);
-        let Standardised { mut mean, mut variance } = readout.standardised(self.sum, index);
+    pub fn quantity(&self, tally: &Tally) -> Quantity {
+        let Tally { centre, scale, kind, moments: Standardised { mut mean, mut variance }, .. } = *tally;
         // Control variates can leave nothing but rounding, which the replicas' spread does not show.
         let rounding = 16.0 * f64::EPSILON * (variance.value.abs().sqrt() + (centre / scale).abs());
         mean.variance += rounding.powi(2);
         variance.variance += 4.0 * variance.value.abs() * rounding.powi(2);
 
-        let sd = variance.value.max(0.0).sqrt();
+        let sd = tally.sd();
         // A correction that is too rare to have been seen is missing from both the estimate and its variance.
-        let unseen = self.plan.unseen_correction / self.draws();
+        let unseen = self.evidence.unseen_correction / self.evidence.draws;
         let (ci_low, ci_high) = self.widened_interval(mean, unseen * sd);
         let (variance_low, variance_high) = self.widened_interval(variance, 6.0 * unseen * sd * sd);
         let tail = 0.5 * (1.0 - self.interval);
         let shares = [tail, 0.5, 1.0 - tail];
-        // The histogram leaves out the deep levels, whose main effect is on the mean and the sd.
-        let is_truncated = self.plan.law.first_share > 0.0 && readout.kinds[index] == Kind::Ordinary;
-        let moments = is_truncated.then_some((mean.value, sd));
-        let quantiles =
-            self.histogram.quantiles(index, readout.linearisation.is_zero(index), moments, shares);
-        let [q_low, median, q_high] =
-            [0, 1, 2].map(|i| quantiles.map(|quantiles| centre + scale * quantiles[i]));
+        let shape = tally.corrected_shape();
+        let [q_low, median, q_high] = shares
+            .map(|share| shape.map(|(shape, correction)| centre + scale * shape.quantile(share, correction)));
         let error = variance.variance.sqrt();
         let quantity = Quantity {
-            name: name.to_owned(),
+            name: tally.name.clone(),
             mean: centre + scale * mean.value,
             se: scale * mean.variance.sqrt(),
             ci_low: centre + scale * ci_low,
@@ -94,15 +129,15 @@ impl Summary<'_> {
             sd_se: scale * (0.5 * error / sd).min(error.sqrt()),
             sd_ci_low: scale * variance_low.max(0.0).sqrt(),
             sd_ci_high: scale * variance_high.max(0.0).sqrt(),
-            sd_trusted: readout.kinds[index] == Kind::Ordinary
-                && !self.is_heavy_tailed(index)
+            sd_trusted: kind == Kind::Ordinary
+                && !self.is_heavy_tailed(tally)
                 && error <= 0.5 * variance.value,
             ess: (sd > rounding).then(|| variance.value / mean.variance),
             q_low,
             median,
             q_high,
         };
-        match readout.kinds[index] {
+        match kind {
             Kind::Indicator => self.probability(quantity, mean, shares),
             _ => quantity,
         }
@@ -110,17 +145,12 @@ impl Summary<'_> {
 
     /// Whether a quantity has heavy tails, by tuning's verdict or because the run went twice as far out as
     /// an exponential tail would.
-    pub fn is_heavy_tailed(&self, index: usize) -> bool {
-        let sd = || self.plan.readout.standardised(self.sum, index).variance.value.max(0.0).sqrt();
-        match self.plan.readout.kinds[index] {
-            Kind::Ordinary => self.histogram.reach(index) > 2.0 * self.draws().max(1e3).ln() * sd().max(1e-3),
+    pub fn is_heavy_tailed(&self, tally: &Tally) -> bool {
+        let reach = tally.shape.as_ref().map_or(0.0, Shape::reach);
+        match tally.kind {
+            Kind::Ordinary => reach > 2.0 * self.evidence.draws.max(1e3).ln() * tally.sd().max(1e-3),
             kind => kind == Kind::HeavyTailed,
         }
-    }
-
-    /// The number of states averaged at level 0.
-    fn draws(&self) -> f64 {
-        self.sum.effective_size() * self.plan.sampler.samples() as f64
     }
 
     fn widened_interval(&self, estimate: Estimate, allowance: f64) -> (f64, f64) {
@@ -132,11 +162,11 @@ impl Summary<'_> {
     fn probability(&self, mut quantity: Quantity, mean: Estimate, shares: [f64; 3]) -> Quantity {
         let probability = quantity.mean.clamp(0.0, 1.0);
         let spread = |probability: f64| (probability * (1.0 - probability)).sqrt();
-        quantity.sd_trusted = spread(probability).powi(2) * self.draws() >= 30.0;
+        quantity.sd_trusted = spread(probability).powi(2) * self.evidence.draws >= 30.0;
         if !quantity.sd_trusted {
             // With few events or none, the replicas' spread says little. Wilson's interval still bounds the
             // probability, given a cautious count of independent draws.
-            let ratio = mean.critical_value(self.confidence).powi(2) / (self.draws() / 4.0);
+            let ratio = mean.critical_value(self.confidence).powi(2) / (self.evidence.draws / 4.0);
             let middle = (probability + 0.5 * ratio) / (1.0 + ratio);
             let half = (ratio * (spread(probability).powi(2) + 0.25 * ratio)).sqrt() / (1.0 + ratio);
             quantity.ci_low = quantity.ci_low.min(middle - half);

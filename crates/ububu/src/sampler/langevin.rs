@@ -1,11 +1,11 @@
 use ndarray::ArrayRef2;
 use serde::{Deserialize, Serialize};
-use ububu_core::{Error, Potential, Result, Stream, require};
+use ububu_core::{Potential, Result, Stream, require};
 use ububu_dynamics::{Chains, CoupledLevels, Dynamics, Integrator, Phase, Scheme};
-use ububu_mlmc::{Block, Hierarchy, Job, Scheduler, Sum};
+use ububu_mlmc::{Block, Hierarchy, Job};
 
 use super::inexact::{Gradients, Source};
-use super::{Extra, Judged, Setting, Task};
+use super::{Extra, Setting};
 use crate::readout::{Controls, Reader};
 
 /// Functions of known mean that UBUBU subtracts from each quantity, with coefficients fitted in tuning.
@@ -71,21 +71,9 @@ impl Langevin {
         chain(level) + level.checked_sub(1).map_or(0.0, chain)
     }
 
-    pub(super) fn run(
-        &self,
-        setting: Setting<'_>,
-        task: Task<'_>,
-        scheduler: &Scheduler<'_>,
-    ) -> Result<Sum<Extra>> {
+    pub(super) fn levels<'a>(&self, setting: Setting<'a>) -> Result<impl Hierarchy<Extra = Extra> + use<'a>> {
         self.validate()?;
-        let chains = Levels { langevin: *self, setting, source: Source::new(self.gradients, setting)? };
-        let judged =
-            Judged { chains, readout: setting.readout, samples: self.samples, block_width: self.block_width };
-        let sum = judged.run(task, scheduler)?;
-        if let Task::Main { .. } = task {
-            require_decay(&sum, setting)?;
-        }
-        Ok(sum)
+        Ok(Levels { langevin: *self, setting, source: Source::new(self.gradients, setting)? })
     }
 
     fn validate(&self) -> Result<()> {
@@ -107,22 +95,6 @@ impl Langevin {
             &format!("{best:?} or None with these dynamics"),
             format!("{:?}", self.control),
         )
-    }
-}
-
-/// The check during a long main run: over three levels or more with enough replicas to tell, the differences
-/// must shrink faster than their cost grows. Fewer levels would raise false alarms.
-pub(super) fn require_decay(sum: &Sum<Extra>, setting: Setting<'_>) -> Result<()> {
-    let sizes: Vec<_> = (1..)
-        .map_while(|level| sum.pooled(level).filter(|moments| moments.count() >= 64))
-        .map(|moments| setting.readout.continuous_size(&moments))
-        .collect();
-    // One stray replica can lift one level, so judge the fall from the first level to the last.
-    match sizes[..] {
-        [first, _, .., last] if last > 1e-12 && first < last * 2f64.powi(sizes.len() as i32 - 1) => {
-            Err(Error::Unreliable(super::NO_DECAY.into()))
-        }
-        _ => Ok(()),
     }
 }
 

@@ -3,9 +3,9 @@ use serde::{Deserialize, Serialize};
 use ububu_core::{Result, Stream, flat_mut, require, require_positive, row_mut};
 use ububu_coupling::{CoupledKernel, MeetingEstimator, MetropolisPairs, Pace, Pairs, Schedule, Term};
 use ububu_dynamics::metropolis::{Move, States};
-use ububu_mlmc::{Job, Scheduler, Sum};
+use ububu_mlmc::{Hierarchy, Job};
 
-use super::{Extra, Judged, Setting, Task};
+use super::{Extra, Setting};
 use crate::model::Metered;
 use crate::readout::{Controls, Histogram, Reader};
 
@@ -28,19 +28,11 @@ pub struct Metropolis {
 }
 
 impl Metropolis {
-    pub(super) fn run(
-        &self,
-        setting: Setting<'_>,
-        task: Task<'_>,
-        scheduler: &Scheduler<'_>,
-    ) -> Result<Sum<Extra>> {
+    pub(super) fn levels<'a>(&'a self, setting: Setting<'a>) -> Result<impl Hierarchy<Extra = Extra> + 'a> {
         require(!self.moves.is_empty(), "the number of moves", "at least 1", 0)?;
         self.moves.iter().try_for_each(|kind| require_positive("step_size", kind.step_size))?;
         require_positive("start_spread", self.start_spread)?;
-        let chains = MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)?;
-        let samples = self.schedule.samples;
-        Judged { chains, readout: setting.readout, samples, block_width: self.block_width }
-            .run(task, scheduler)
+        MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
     }
 }
 

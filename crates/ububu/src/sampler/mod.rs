@@ -6,9 +6,9 @@ mod metropolis;
 mod uld;
 
 use serde::{Deserialize, Serialize};
-use ububu_core::{Reference, Result, StreamKey, require};
+use ububu_core::{Reference, Result, require};
 use ububu_coupling::Meetings;
-use ububu_mlmc::{Block, Budget, Hierarchy, Job, LevelLaw, Scheduler, Sum, Telescope};
+use ububu_mlmc::{Block, Hierarchy, Job, Sum};
 
 pub use inexact::Gradients;
 pub use langevin::{Control, Langevin};
@@ -44,13 +44,6 @@ pub(crate) struct Setting<'a> {
     pub readout: &'a Readout,
 }
 
-/// Which replicas to run.
-#[derive(Clone, Copy)]
-pub(crate) enum Task<'a> {
-    Main { law: LevelLaw, budget: Budget, seed: u64 },
-    Pilot { counts: &'a [u64], key: StreamKey },
-}
-
 impl Sampler {
     /// The number of states that a replica averages.
     pub fn samples(&self) -> u64 {
@@ -61,39 +54,27 @@ impl Sampler {
         }
     }
 
-    pub(crate) fn run(
-        &self,
-        setting: Setting<'_>,
-        task: Task<'_>,
-        scheduler: &Scheduler<'_>,
-    ) -> Result<Sum<Extra>> {
-        match self {
-            Self::Langevin(langevin) => langevin.run(setting, task, scheduler),
-            Self::Metropolis(metropolis) => metropolis.run(setting, task, scheduler),
-            Self::Uld(uld) => uld.run(setting, task, scheduler),
-        }
+    /// These chains as a hierarchy.
+    pub(crate) fn levels<'a>(&'a self, setting: Setting<'a>) -> Result<impl Hierarchy<Extra = Extra> + 'a> {
+        let (chains, block_width): (Box<dyn Hierarchy<Extra = Extra>>, _) = match self {
+            Self::Langevin(langevin) => (Box::new(langevin.levels(setting)?), langevin.block_width),
+            Self::Metropolis(metropolis) => (Box::new(metropolis.levels(setting)?), metropolis.block_width),
+            Self::Uld(uld) => (Box::new(uld.levels(setting)?), uld.block_width),
+        };
+        require((1..=4096).contains(&block_width), "block_width", "from 1 to 4096", block_width)?;
+        Ok(Judged { chains, readout: setting.readout, samples: self.samples(), block_width })
     }
 }
 
 /// A hierarchy whose outputs are those of a [`Readout`], so that its errors are judged in posterior sds.
-struct Judged<'a, H> {
-    chains: H,
+struct Judged<'a> {
+    chains: Box<dyn Hierarchy<Extra = Extra> + 'a>,
     readout: &'a Readout,
     samples: u64,
     block_width: usize,
 }
 
-impl<H: Hierarchy<Extra = Extra>> Judged<'_, H> {
-    fn run(&self, task: Task<'_>, scheduler: &Scheduler<'_>) -> Result<Sum<Extra>> {
-        require((1..=4096).contains(&self.block_width), "block_width", "from 1 to 4096", self.block_width)?;
-        match task {
-            Task::Main { law, budget, seed } => Telescope::new(law, seed).run(self, budget, scheduler),
-            Task::Pilot { counts, key } => Telescope::pilot(self, counts, key, scheduler),
-        }
-    }
-}
-
-impl<H: Hierarchy<Extra = Extra>> Hierarchy for Judged<'_, H> {
+impl Hierarchy for Judged<'_> {
     type Extra = Extra;
 
     fn outputs(&self) -> usize {

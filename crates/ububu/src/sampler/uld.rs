@@ -3,10 +3,9 @@ use serde::{Deserialize, Serialize};
 use ububu_core::{Result, Stream, require, require_positive, row_mut};
 use ububu_coupling::{CoupledKernel, EulerPairs, MeetingEstimator, Pace, Pairs, Schedule, Term};
 use ububu_dynamics::Phase;
-use ububu_mlmc::{Block, Hierarchy, Job, Scheduler, Sum};
+use ububu_mlmc::{Block, Hierarchy, Job};
 
-use super::langevin::require_decay;
-use super::{Extra, Judged, Setting, Task};
+use super::{Extra, Setting};
 use crate::model::Metered;
 use crate::readout::{Controls, Histogram, Reader};
 
@@ -40,22 +39,11 @@ impl Uld {
             * f64::from(self.base_level + level).exp2()
     }
 
-    pub(super) fn run(
-        &self,
-        setting: Setting<'_>,
-        task: Task<'_>,
-        scheduler: &Scheduler<'_>,
-    ) -> Result<Sum<Extra>> {
+    pub(super) fn levels<'a>(&self, setting: Setting<'a>) -> Result<impl Hierarchy<Extra = Extra> + use<'a>> {
         self.schedule.validate()?;
         require(self.base_level <= 20, "base_level", "at most 20", self.base_level)?;
         require_positive("start_spread", self.start_spread)?;
-        let (chains, samples) = (Level { uld: *self, setting, level: 0 }, self.schedule.samples);
-        let sum = Judged { chains, readout: setting.readout, samples, block_width: self.block_width }
-            .run(task, scheduler)?;
-        if let Task::Main { .. } = task {
-            require_decay(&sum, setting)?;
-        }
-        Ok(sum)
+        Ok(Level { uld: *self, setting, level: 0 })
     }
 }
 

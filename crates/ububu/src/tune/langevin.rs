@@ -6,9 +6,9 @@ use super::pilot::Pilot;
 use super::refit::misfit;
 use super::suitability::full_fall;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
-use crate::estimator::Goal;
+use crate::goal::Goal;
 use crate::readout::Readout;
-use crate::sampler::{Setting, Task};
+use crate::sampler::Setting;
 use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
@@ -60,9 +60,9 @@ pub(super) fn plan_with(
 
     // Long replicas spread the burn-in, and many replicas make the intervals hold.
     let burn_in = langevin.burn_in.max(langevin.burn_in_growth) as f64;
-    langevin.samples = settings.samples.unwrap_or(match tuner.goal {
+    langevin.samples = settings.samples.unwrap_or(match tuner.goal.get() {
         Goal::Replicas(_) => 10.0 * burn_in,
-        Goal::Precision(_) => {
+        Goal::Precision(_) | Goal::Seconds(_) => {
             (draws.max(least_draws) / (1.5 * LEAST_REPLICAS)).min(20.0 * burn_in).max(pilot_samples)
         }
     } as u64);
@@ -78,6 +78,7 @@ pub(super) fn plan_with(
         readout,
         unseen_correction: unseen_correction(tuner, survey)?,
         messages: Vec::new(),
+        posterior: Default::default(),
     })
 }
 
@@ -111,9 +112,11 @@ fn piloted(
             gradients,
             block_width: tuner.block_width(),
         };
-        let (setting, task) =
-            (Setting { readout, ..survey.setting(tuner) }, Task::Pilot { counts, key: tuner.key() });
-        let sum = Sampler::Langevin(langevin).run(setting, task, tuner.scheduler)?;
+        let sum = tuner.pilot(
+            &Sampler::Langevin(langevin),
+            Setting { readout, ..survey.setting(tuner) },
+            counts,
+        )?;
         let pilot = Pilot::new(survey, &sum, langevin.samples, full_fall);
         if halvings_left == 0 || !pilot.is_too_coarse(tuner) {
             pilot.require_decay(tuner)?;

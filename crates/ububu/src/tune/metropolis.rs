@@ -6,8 +6,8 @@ use ububu_mlmc::{LevelLaw, Sum};
 
 use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
-use crate::estimator::Goal;
-use crate::sampler::{Extra, Setting, Task};
+use crate::goal::Goal;
+use crate::sampler::{Extra, Setting};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Once wide starts have been seen to meet, replicas start only a little wider than the posterior. A chain
@@ -50,11 +50,8 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         })
     };
     let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
-        let (setting, task) = (
-            Setting { readout: &readout, ..survey.setting(tuner) },
-            Task::Pilot { counts: &[pairs], key: tuner.key() },
-        );
-        metropolis(schedule, start_spread, tuner.block_width().min(16)).run(setting, task, tuner.scheduler)
+        let sampler = metropolis(schedule, start_spread, tuner.block_width().min(16));
+        tuner.pilot(&sampler, Setting { readout: &readout, ..survey.setting(tuner) }, &[pairs])
     };
 
     let mut schedule = timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, WIDE, pairs))?;
@@ -64,9 +61,9 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
     let (draws, least_draws) =
         (cost_of_precision / tuner.precision().powi(2), tuner.draws_for_quantiles(1.0));
-    let samples = match tuner.goal {
+    let samples = match tuner.goal.get() {
         Goal::Replicas(_) => 5.0 * pilot_samples,
-        Goal::Precision(_) => {
+        Goal::Precision(_) | Goal::Seconds(_) => {
             (draws.max(least_draws) / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 10.0 * pilot_samples)
         }
     };
@@ -89,6 +86,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         readout,
         unseen_correction: 0.0,
         messages: survey.defect.iter().filter(|_| tuner.requested != Method::Auto).cloned().collect(),
+        posterior: Default::default(),
     })
 }
 

@@ -19,6 +19,7 @@ mod smoothness;
 mod suitability;
 mod survey;
 mod tails;
+mod timing;
 mod uld;
 
 use std::cell::Cell;
@@ -27,13 +28,14 @@ use ndarray::{Array2, ArrayRef2, Axis};
 use rand::RngExt;
 use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat_mut};
 use ububu_dynamics::metropolis::States;
-use ububu_mlmc::Scheduler;
+use ububu_mlmc::{Scheduler, Sum, Telescope};
 
 pub(crate) use survey::Survey;
 
-use crate::estimator::Goal;
+use crate::goal::Goal;
 use crate::model::Model;
-use crate::{Method, Plan, Settings};
+use crate::sampler::{Extra, Setting};
+use crate::{Method, Plan, Sampler, Settings};
 
 /// Wide starts lie this many reference sds out.
 const WIDE: f64 = 3.0;
@@ -47,7 +49,7 @@ pub(crate) struct Tuner<'a> {
     pub scheduler: &'a Scheduler<'a>,
     seed: u64,
     settings: &'a Settings,
-    goal: Goal,
+    goal: Cell<Goal>,
     /// The method that the user asked for.
     requested: Method,
     keys_used: Cell<u32>,
@@ -72,7 +74,7 @@ impl<'a> Tuner<'a> {
             scheduler,
             seed,
             settings,
-            goal,
+            goal: Cell::new(goal),
             requested,
             keys_used: Cell::new(0),
             has_run: Cell::new(false),
@@ -103,6 +105,11 @@ impl<'a> Tuner<'a> {
     fn key(&self) -> StreamKey {
         let stage = self.keys_used.replace(self.keys_used.get() + 1);
         StreamKey { seed: self.seed, stage, purpose: Purpose::Tuning, ..StreamKey::default() }
+    }
+
+    /// Runs `counts[l]` replicas of each level l.
+    fn pilot(&self, sampler: &Sampler, setting: Setting<'_>, counts: &[u64]) -> Result<Sum<Extra>> {
+        Telescope::pilot(&sampler.levels(setting)?, counts, self.key(), self.scheduler)
     }
 
     fn stream(&self) -> Stream {
@@ -139,8 +146,8 @@ impl<'a> Tuner<'a> {
 
     /// The size of the first stage of such a run.
     fn first_stage(&self, forecast: f64) -> f64 {
-        match self.goal {
-            Goal::Precision(_) => forecast / 2.0,
+        match self.goal.get() {
+            Goal::Precision(_) | Goal::Seconds(_) => forecast / 2.0,
             Goal::Replicas(replicas) => replicas as f64,
         }
     }
@@ -148,7 +155,7 @@ impl<'a> Tuner<'a> {
     /// p₁, given the best value for a long run. Level 1 needs a fixed count, from which the deeper levels'
     /// variance is forecast.
     fn first_share(&self, best: f64) -> f64 {
-        let least = if let Goal::Replicas(replicas) = self.goal { 8.01 / replicas as f64 } else { 0.0 };
+        let least = if let Goal::Replicas(replicas) = self.goal.get() { 8.01 / replicas as f64 } else { 0.0 };
         self.settings.first_share.unwrap_or(best.max(least))
     }
 
@@ -162,9 +169,9 @@ impl<'a> Tuner<'a> {
 
     /// The precision that tuning should assume.
     fn precision(&self) -> f64 {
-        match self.goal {
+        match self.goal.get() {
             Goal::Precision(precision) => precision,
-            Goal::Replicas(_) => 0.01,
+            Goal::Replicas(_) | Goal::Seconds(_) => 0.01,
         }
     }
 

@@ -6,9 +6,9 @@ use super::langevin::unseen_correction;
 use super::metropolis::timed_schedule;
 use super::pilot::Pilot;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, least_replicas};
-use crate::estimator::Goal;
+use crate::goal::Goal;
 use crate::readout::{Forecast, Readout};
-use crate::sampler::{Extra, Setting, Task};
+use crate::sampler::{Extra, Setting};
 use crate::{Method, Plan, Sampler, Uld};
 
 /// The transitions in which a pilot's pairs must meet.
@@ -54,9 +54,11 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     let pilot_samples = uld.schedule.samples as f64;
     let cost_of_precision = pilot.worst_variance(first_share, decay) * pilot_samples;
     let draws = cost_of_precision / tuner.precision().powi(2);
-    let samples = match tuner.goal {
+    let samples = match tuner.goal.get() {
         Goal::Replicas(_) => 2.0 * pilot_samples,
-        Goal::Precision(_) => (draws / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 4.0 * pilot_samples),
+        Goal::Precision(_) | Goal::Seconds(_) => {
+            (draws / (2.0 * LEAST_REPLICAS)).clamp(pilot_samples, 4.0 * pilot_samples)
+        }
     };
     uld.schedule.samples = tuner.settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (uld.schedule.samples as f64, draws / uld.schedule.samples as f64);
@@ -72,6 +74,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
         readout,
         unseen_correction: unseen_correction(tuner, survey)?,
         messages: Vec::new(),
+        posterior: Default::default(),
     })
 }
 
@@ -97,7 +100,7 @@ fn run(
     counts: &[u64],
 ) -> Result<Sum<Extra>> {
     let setting = Setting { readout, ..survey.setting(tuner) };
-    Sampler::Uld(uld).run(setting, Task::Pilot { counts, key: tuner.key() }, tuner.scheduler)
+    tuner.pilot(&Sampler::Uld(uld), setting, counts)
 }
 
 /// A base level that is several sds off also spoils the sd and the quantiles of a quantity.

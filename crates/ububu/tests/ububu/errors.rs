@@ -123,7 +123,7 @@ fn an_observer_sees_the_run_to_its_end_or_stops_it() {
 
     let watcher = Watcher { patience: Some(3), ..Watcher::default() };
     let outcome = Estimator::new(&target).replicas(1_000_000).observer(&watcher).seed(1).run();
-    assert!(matches!(outcome, Err(Error::Interrupted)));
+    assert_eq!(outcome.unwrap().status, Status::Interrupted);
 }
 
 #[test]

@@ -1,15 +1,20 @@
 //! Tests of the front door.
 
 mod biased;
+mod checkpoints;
 mod errors;
 mod inexact;
 mod quantities;
 mod reproducibility;
+mod shards;
+mod stored;
 mod uld;
 mod unbiased;
 
+use std::sync::atomic::{AtomicI64, Ordering};
+
 use statrs::function::gamma::digamma;
-use ububu::{Density, Target};
+use ububu::{Density, Estimates, Observer, Target};
 
 /// Independent logarithms of Gamma(`shape`) variables.
 fn log_gamma(dim: usize, shape: f64) -> impl Target {
@@ -37,4 +42,25 @@ fn errors_off(values: impl IntoIterator<Item = f64>, truth: f64) -> f64 {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     (mean - truth).abs() * values.len() as f64
         / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
+}
+
+/// Cancels a run once it has asked this many times, which it does at every step of a block.
+struct Fuse(AtomicI64);
+
+impl Fuse {
+    fn after(steps: i64) -> Self {
+        Self(steps.into())
+    }
+}
+
+impl Observer for Fuse {
+    fn cancelled(&self) -> bool {
+        self.0.fetch_sub(1, Ordering::Relaxed) <= 0
+    }
+}
+
+/// A result without the one field that differs from run to run.
+fn timeless(mut estimates: Estimates) -> Estimates {
+    estimates.seconds = 0.0;
+    estimates
 }

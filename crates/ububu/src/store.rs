@@ -1,0 +1,129 @@
+//! The binary files: plans and checkpoints. This is the only module that knows bincode.
+//!
+//! A file is 8 magic bytes, a format version (u32), the payload's length (u64), the payload's
+//! [`Fingerprint`] (32 digits), and the payload. The payload follows the order of the stored types' fields, so
+//! any change to one of them needs a new version, and a migration from the old.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use bincode::config::Config;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use ububu_core::{Error, Fingerprint, Result};
+
+use crate::files::{check_writable, write_atomically};
+
+const FORMAT: u32 = 1;
+const HEADER: usize = 8 + 4 + 8 + 32;
+/// The most bytes in a payload.
+const LIMIT: usize = 1 << 34;
+
+/// A kind of file.
+#[derive(Clone, Copy)]
+pub(crate) struct Store {
+    name: &'static str,
+    magic: &'static [u8; 8],
+}
+
+pub(crate) const PLAN: Store = Store { name: "plan", magic: b"\x89ububu-p" };
+pub(crate) const CHECKPOINT: Store = Store { name: "checkpoint", magic: b"\x89ububu-c" };
+
+fn encoding() -> impl Config {
+    bincode::config::standard().with_limit::<LIMIT>()
+}
+
+impl Store {
+    pub fn save(self, path: &Path, contents: &impl Serialize) -> Result<()> {
+        let mut bytes = vec![0; HEADER];
+        let length = bincode::serde::encode_into_std_write(contents, &mut bytes, encoding())
+            .map_err(|error| Error::Write(format!("cannot encode the {}: {error}", self.name)))?;
+        if length > LIMIT {
+            return Err(Error::Write(format!(
+                "the {} takes {length} bytes, and the limit is 2³⁴",
+                self.name
+            )));
+        }
+        let checksum = Fingerprint::default().with(&bytes[HEADER..]).to_string();
+        let header =
+            [self.magic, &FORMAT.to_le_bytes()[..], &(length as u64).to_le_bytes(), checksum.as_bytes()];
+        bytes[..HEADER].copy_from_slice(&header.concat());
+        write_atomically(path, &bytes)
+    }
+
+    pub fn open<T: DeserializeOwned>(self, path: &Path) -> Result<T> {
+        let refusal = |cause: String| {
+            Error::Input(format!("cannot use {} as a {}: {cause}", path.display(), self.name))
+        };
+        let payload = self.payload(path).map_err(|error| refusal(error.to_string()))?;
+        match bincode::serde::decode_from_slice(&payload, encoding()) {
+            Ok((contents, length)) if length == payload.len() => Ok(contents),
+            _ => Err(refusal("its contents are not in the format that it claims".into())),
+        }
+    }
+
+    /// Refuses a path that cannot be written, or where that would destroy anything but a whole file of this kind.
+    pub fn check_replaceable(self, path: &Path) -> Result<()> {
+        check_writable(path)?;
+        match path.is_file().then(|| self.payload(path)) {
+            Some(Err(error)) => Err(Error::Input(format!(
+                "will not replace {} with a {}: {error}",
+                path.display(),
+                self.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads no more than the header of a file that is not ours, and never allocates more than a file holds.
+    fn payload(self, path: &Path) -> io::Result<Vec<u8>> {
+        let refuse = |cause: &str| Err(io::Error::other(cause));
+        let (mut file, mut header, mut payload) = (File::open(path)?, Vec::new(), Vec::new());
+        file.by_ref().take(HEADER as u64).read_to_end(&mut header)?;
+        if let Some(other) =
+            [PLAN, CHECKPOINT].iter().find(|kind| kind.name != self.name && header.starts_with(kind.magic))
+        {
+            return refuse(&format!("it is a {}", other.name));
+        }
+        if header.iter().zip(self.magic).any(|(found, wanted)| found != wanted) {
+            return refuse("it is some other kind of file");
+        }
+        if header.len() < HEADER {
+            return refuse(if header.is_empty() { "it is empty" } else { "it is cut short" });
+        }
+        let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte));
+        let (format, length, checksum) = (number(&header[8..12]), number(&header[12..20]), &header[20..]);
+        if format != u64::from(FORMAT) {
+            return refuse(&format!(
+                "it has format {format}, and this release reads format {FORMAT}. A newer release may read it"
+            ));
+        }
+        file.take(length.min(LIMIT as u64) + 1).read_to_end(&mut payload)?;
+        if (payload.len() as u64) < length {
+            return refuse(&format!(
+                "it is cut short, at {} of {length} bytes after its header",
+                payload.len()
+            ));
+        }
+        let is_whole = payload.len() as u64 == length
+            && Fingerprint::default().with(&payload).to_string().as_bytes() == checksum;
+        if is_whole { Ok(payload) } else { refuse("it is damaged, since its checksum is wrong") }
+    }
+}
+
+/// Stores a value as JSON text, for the types whose tags bincode cannot read back.
+pub(crate) mod as_json {
+    use serde::de::DeserializeOwned;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+
+    pub fn serialize<S: Serializer>(value: &impl Serialize, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::to_string(value).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, T: DeserializeOwned, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<T, D::Error> {
+        serde_json::from_str(&String::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}

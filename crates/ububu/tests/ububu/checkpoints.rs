@@ -1,0 +1,171 @@
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tempfile::TempDir;
+use ububu::base::Stream;
+use ububu::{Density, Estimates, Estimator, Fingerprint, Method, Settings, Shard, Status};
+
+use crate::{Fuse, errors_off, log_gamma, log_gamma_moments, timeless};
+
+/// Stops and resumes a job at random steps until it ends, and returns every sitting's result.
+fn in_sittings(estimator: &Estimator<'_>) -> Vec<Estimates> {
+    let (folder, counter, mut stream) =
+        (TempDir::new().unwrap(), Fuse::after(i64::MAX), Stream::from_seed(1));
+    estimator.clone().observer(&counter).threads(1).run().unwrap();
+    let (steps, path) = (i64::MAX - counter.0.load(Ordering::Relaxed), folder.path().join("run"));
+    let mut results: Vec<Estimates> = Vec::new();
+    while results.last().is_none_or(|last| last.status == Status::Interrupted) {
+        // Tuning and a block each start again, so some sitting must be long enough for them.
+        let longest = steps as f64 / 50.0 * 1.05f64.powi(results.len() as i32);
+        let fuse = Fuse::after((stream.uniform() * longest) as i64);
+        let sitting = estimator.clone().checkpoint(&path).observer(&fuse).threads(1 + stream.index(4));
+        results.push(sitting.run().unwrap());
+    }
+    results
+}
+
+#[test]
+fn a_resumed_run_ends_with_the_same_bits() {
+    let target = log_gamma(2, 8.0);
+    let plain = Estimator::new(&target).seed(3);
+    for estimator in [
+        plain.clone().precision(0.0003),
+        plain.clone().replicas(20_000).shard(Shard::new(1, 2).unwrap()),
+        plain.clone().method(Method::CoupledHmc).precision(0.002),
+        plain.clone().method(Method::Uld).replicas(3000),
+    ] {
+        let mut sittings = in_sittings(&estimator);
+        let last = timeless(sittings.pop().unwrap());
+        assert_eq!((last.status, &last), (Status::Ok, &timeless(estimator.run().unwrap())));
+        let reported: Vec<_> = sittings.iter().flat_map(|sitting| sitting.quantities.first()).collect();
+        assert!(!reported.is_empty(), "{}: {} of {} sittings", last.method, reported.len(), sittings.len());
+        for x in reported {
+            assert!((x.mean - log_gamma_moments(8.0).0).abs() < 4.5 * x.se, "{x:?}");
+        }
+    }
+}
+
+#[test]
+fn a_run_that_falls_back_to_another_method_resumes_too() {
+    // The wall lies so far out that only a long main run meets it.
+    let walled = Density::new(1, |x, gradient| {
+        gradient[0] = -x[0];
+        if (4.6..4.7).contains(&x[0]) { f64::NAN } else { -0.5 * x[0] * x[0] }
+    });
+    let estimator = Estimator::new(&walled).replicas(30_000).seed(1);
+    let mut sittings = in_sittings(&estimator);
+    let last = timeless(sittings.pop().unwrap());
+    assert_eq!(last, timeless(estimator.run().unwrap()));
+    assert_eq!(last.method, Method::CoupledHmc);
+    // Tuning alone finds nothing wrong, so it was the main run that failed.
+    assert_eq!(estimator.plan().unwrap().method(), Method::Ububu);
+    assert!(sittings.iter().any(|sitting| sitting.method == Method::Ububu));
+}
+
+#[test]
+fn an_interrupted_run_does_not_favour_cheap_levels() {
+    let target = log_gamma(1, 2.0);
+    let settings = Settings { step_size: Some(2.0), samples: Some(8), ..Settings::default() };
+    let estimator = Estimator::new(&target).method(Method::Ububu).settings(settings).threads(1);
+    let mut plan = estimator.clone().seed(1).plan().unwrap();
+    let bias = |plan: &ububu::Plan| {
+        let run = |seed| {
+            let fuse = Fuse::after(6000);
+            let result =
+                estimator.clone().replicas(20_000).seed(seed).observer(&fuse).run_plan(plan).unwrap();
+            assert_eq!(result.status, Status::Interrupted);
+            result.quantities.first().map(|x| x.sd * x.sd)
+        };
+        let variances: Vec<_> = (0..150).filter_map(run).collect();
+        assert!(variances.len() > 75, "only {} runs reported", variances.len());
+        errors_off(variances, log_gamma_moments(2.0).1)
+    };
+    plan.law.decay = 8.0;
+    assert!(bias(&plan) < 4.0, "{} standard errors", bias(&plan));
+    // The cheapest level alone is far off, so favouring it would show.
+    plan.law.first_share = 0.0;
+    plan.least_replicas = 128;
+    let cheap = (0..30).map(|seed| estimator.clone().replicas(2000).seed(seed).run_plan(&plan).unwrap());
+    assert!(errors_off(cheap.map(|run| run.quantities[0].sd.powi(2)), log_gamma_moments(2.0).1) > 8.0);
+}
+
+#[test]
+fn an_extended_run_keeps_its_replicas_and_stays_unbiased() {
+    let (target, folder) = (log_gamma(1, 3.0), TempDir::new().unwrap());
+    let estimator = Estimator::new(&target).threads(1);
+    let plan = estimator.clone().seed(1).plan().unwrap();
+    let extended = |seed: u64| {
+        let path = folder.path().join(seed.to_string());
+        let sitting = estimator.clone().seed(seed).checkpoint(&path);
+        let [first, second] =
+            [0.006, 0.002].map(|precision| sitting.clone().precision(precision).run_plan(&plan).unwrap());
+        let [before, after] = [&first, &second].map(|result| result.plan.clone().unwrap().stages);
+        assert!(
+            before.iter().zip(&after).all(|(old, new)| old.0 == new.0 && (old.1 / 9.0 - new.1).abs() < 1e-12)
+        );
+        assert!((after.iter().map(|stage| stage.1).sum::<f64>() - 1.0).abs() < 1e-12);
+        // The file now holds the finer result, which also answers the coarser question.
+        assert_eq!(sitting.precision(0.006).run_plan(&plan).unwrap().quantities, second.quantities);
+        second.quantities[0].clone()
+    };
+    let (results, (mean, variance)) = (Vec::from_iter((0..60).map(extended)), log_gamma_moments(3.0));
+    assert!(errors_off(results.iter().map(|x| x.mean), mean) < 4.0);
+    assert!(errors_off(results.iter().map(|x| x.sd * x.sd), variance) < 4.0);
+    assert!(results.iter().filter(|x| x.se.max(x.sd_se) <= 0.002 * x.sd).count() >= 48);
+}
+
+#[test]
+fn more_replicas_extend_a_run_even_if_it_was_unfinished() {
+    let (target, folder) = (log_gamma(1, 8.0), TempDir::new().unwrap());
+    let [whole, stopped] = ["whole", "stopped"].map(|name| folder.path().join(name));
+    let (estimator, fuse) = (Estimator::new(&target).seed(1).replicas(50_000), Fuse::after(3000));
+    estimator.clone().checkpoint(&whole).run().unwrap();
+    assert_eq!(
+        estimator.clone().checkpoint(&stopped).observer(&fuse).run().unwrap().status,
+        Status::Interrupted
+    );
+    assert!(stopped.exists());
+    // With no seed given, the checkpoint's is used.
+    let [one, other] = [&whole, &stopped]
+        .map(|path| Estimator::new(&target).replicas(200_000).checkpoint(path).run().unwrap());
+    assert_eq!(one.plan.as_ref().unwrap().stages, [(50_000.0, 0.25), (150_000.0, 0.75)]);
+    assert_eq!(timeless(one), timeless(other));
+}
+
+#[test]
+fn a_time_becomes_a_count_that_the_checkpoint_keeps() {
+    let (target, folder) = (log_gamma(2, 8.0), TempDir::new().unwrap());
+    let path = folder.path().join("run");
+    let run = |millis| {
+        Estimator::new(&target).time(Duration::from_millis(millis)).seed(1).checkpoint(&path).run().unwrap()
+    };
+    let first = run(100);
+    let x = &first.quantities[0];
+    assert!((x.mean - log_gamma_moments(8.0).0).abs() < 6.0 * x.se);
+    assert_eq!(run(100).quantities, first.quantities);
+    let size = first.plan.unwrap().stages[0].0;
+    assert_eq!(run(200).plan.unwrap().stages, [(size, 0.5), (size, 0.5)]);
+}
+
+#[test]
+fn another_jobs_checkpoint_is_refused_and_kept() {
+    let (target, folder) = (log_gamma(2, 8.0), TempDir::new().unwrap());
+    let (path, near, wider) = (folder.path().join("run"), log_gamma(2, 8.001), log_gamma(3, 8.0));
+    let own = Estimator::new(&target).seed(1);
+    own.clone().checkpoint(&path).run().unwrap();
+    let bytes = std::fs::read(&path).unwrap();
+    for (other, cause) in [
+        (Estimator::new(&near).seed(1), "the model"),
+        (Estimator::new(&wider).seed(1), "the coordinates"),
+        (own.clone().fingerprint(&Fingerprint::default().with("other data")), "its data"),
+        (own.clone().seed(2), "the seed is 1 in one and 2"),
+        (own.clone().method(Method::CoupledHmc), "the method"),
+        (own.clone().replicas(500), "500 replicas"),
+        (own.clone().shard(Shard::new(1, 4).unwrap()), "1/4"),
+        (own.clone().settings(Settings { block_width: Some(8), ..Settings::default() }), "the settings"),
+    ] {
+        let error = other.checkpoint(&path).run().unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+        assert_eq!(std::fs::read(&path).unwrap(), bytes);
+    }
+}
