@@ -17,7 +17,9 @@
 mod example;
 mod fit;
 mod options;
+mod page;
 mod report;
+mod spreadsheet;
 mod stan;
 
 pub use example::Example;

@@ -6,6 +6,8 @@ use super::{Estimates, Quantity};
 const LONG: usize = 1000;
 /// The rows at each end.
 const END: usize = 15;
+/// A longer cell overruns its column. Padding to 65,536 would panic.
+const WIDEST: usize = 200;
 
 /// The table of estimates and a line on the run, without the messages. Of more than 1,000 quantities it shows
 /// the first and last 15.
@@ -18,7 +20,7 @@ impl fmt::Display for Estimates {
         let shown = self.quantities[..hidden.start].iter().chain(&self.quantities[hidden.end..]);
         let rows: Vec<_> = std::iter::once(header).chain(shown.map(cells)).collect();
         let widths: [usize; 6] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST)
         });
         if !self.quantities.is_empty() {
             for (line, [name, mean, error, rest @ ..]) in rows.iter().enumerate() {
@@ -43,22 +45,35 @@ impl fmt::Display for Estimates {
     }
 }
 
+impl Quantity {
+    /// A mean, or an end of its Monte Carlo interval, as text with no more digits than the error warrants.
+    pub fn round_by_error(&self, value: f64) -> String {
+        // Digits beyond a ten-thousandth of the sd tell a reader nothing, however exact they are.
+        rounded(value, self.se.max(1e-4 * self.sd), 2)
+    }
+
+    /// The mean, its error, the sd, the median and the ends of the posterior interval, as the table shows them.
+    /// An absent quantile is empty.
+    pub fn rounded(&self) -> [String; 6] {
+        let spread = self.sd.max(self.se);
+        let quantile = |value: Option<f64>| value.map(|value| rounded(value, spread, 2)).unwrap_or_default();
+        [
+            self.round_by_error(self.mean),
+            rounded(self.se, self.se, 2),
+            rounded(self.sd, spread, 3) + if self.sd_trusted { "" } else { "?" },
+            quantile(self.median),
+            quantile(self.q_low),
+            quantile(self.q_high),
+        ]
+    }
+}
+
 fn cells(quantity: &Quantity) -> [String; 6] {
-    // Digits beyond a ten-thousandth of the sd tell a reader nothing, however exact they are.
-    let error = quantity.se.max(1e-4 * quantity.sd);
-    let spread = quantity.sd.max(quantity.se);
-    let quantile = |value: Option<f64>| value.map(|value| rounded(value, spread, 2));
-    let interval = quantile(quantity.q_low).zip(quantile(quantity.q_high));
+    let [mean, error, sd, median, low, high] = quantity.rounded();
+    let interval = if low.is_empty() { low } else { format!("{low} to {high}") };
     // A name is the user's text, and must not drive the terminal.
-    let name = quantity.name.chars().map(|letter| if letter.is_control() { '\u{fffd}' } else { letter });
-    [
-        name.collect(),
-        rounded(quantity.mean, error, 2),
-        format!("± {}", rounded(quantity.se, quantity.se, 2)),
-        rounded(quantity.sd, spread, 3) + if quantity.sd_trusted { "" } else { "?" },
-        quantile(quantity.median).unwrap_or_default(),
-        interval.map(|(low, high)| format!("{low} to {high}")).unwrap_or_default(),
-    ]
+    let name = quantity.name.replace(char::is_control, "\u{fffd}");
+    [name, mean, format!("± {error}"), sd, median, interval]
 }
 
 /// `value`, rounded at the place where `unit` has `digits` significant digits.

@@ -1,0 +1,59 @@
+//! The table and the histograms. The script draws one page of them at a time, however many there are.
+
+use serde::Serialize;
+use ububu::{Bins, Estimates, Quantity};
+
+use super::{escaped, section};
+
+/// What `page.js` reads.
+#[derive(Serialize)]
+struct Data<'a> {
+    rows: Vec<[String; 10]>,
+    histograms: Vec<(&'a str, f64, f64, Vec<u8>)>,
+}
+
+pub(super) fn sections(estimates: &Estimates) -> String {
+    if estimates.quantities.is_empty() {
+        return String::new();
+    }
+    let data = Data {
+        rows: estimates.quantities.iter().map(row).collect(),
+        histograms: estimates.histograms.iter().map(histogram).collect(),
+    };
+    // With no `<`, nothing in the data can end its element or open a comment.
+    let data = serde_json::to_string(&data).expect("the data are plain").replace('<', "\\u003c");
+    let percent = |share: f64| (share * 1e8).round() / 1e6;
+    let (confidence, interval) = (percent(estimates.confidence), percent(estimates.interval));
+    let table = format!(
+        "{}<noscript><pre>{}</pre></noscript>\n",
+        format_args!(include_str!("table.html"), confidence = confidence, interval = interval),
+        escaped(&estimates.to_string())
+    );
+    let two_kinds = "There are two kinds of uncertainty. The <b class=\"posterior\">posterior</b> is what the model \
+        and the data say about a quantity: quote this interval. The <b class=\"noise\">Monte Carlo</b> error is \
+        only how well the run pinned down the posterior mean, and a longer run shrinks it.";
+    let legend = format!(
+        "The quantities on this page of the table. The darker part and the bar beneath it are the {interval}% \
+         posterior interval, and the dot is the median."
+    );
+    format!(
+        "{}{}<script type=\"application/json\" id=\"data\">{data}</script>\n<script>\n{}</script>\n",
+        section("estimates", "Estimates", two_kinds, &table),
+        section("posteriors", "Posteriors", &legend, "<div id=\"gallery\"></div>"),
+        include_str!("page.js")
+    )
+}
+
+fn row(quantity: &Quantity) -> [String; 10] {
+    let [mean, error, sd, median, low, high] = quantity.rounded();
+    let [ci_low, ci_high] = [quantity.ci_low, quantity.ci_high].map(|end| quantity.round_by_error(end));
+    let draws = quantity.ess.map(|draws| format!("{draws:.1e}")).unwrap_or_default();
+    [quantity.name.clone(), mean, sd, median, low, high, error, ci_low, ci_high, draws]
+}
+
+/// The bins' heights, in percent of the tallest. An estimated mass may be below zero, and is drawn as zero.
+fn histogram(bins: &Bins) -> (&str, f64, f64, Vec<u8>) {
+    let tallest = bins.masses.iter().copied().fold(0.0, f32::max);
+    let heights = bins.masses.iter().map(|mass| (100.0 * mass / tallest).round() as u8);
+    (&bins.name, bins.low, bins.high, heights.collect())
+}
