@@ -5,17 +5,39 @@ use std::str::FromStr;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use ububu::{Error, Method};
-use ububu_job::{Example, Fit, Options};
+use clap_complete::Shell;
+use ububu::{Error, Method, Shard};
+use ububu_job::{Example, Fit, Model, Options};
 use ububu_models::examples::{DoubleWell, GinzburgLandau};
 use ububu_models::{Decimal, Family, Link, Specification};
 
-const EXIT_CODES: &str =
-    "Exit codes: 0 success, 1 the run failed, 2 bad usage or input, 3 not trustworthy, 130 interrupted.";
+use crate::output::Outputs;
+use crate::task::Task;
+
+const MAIN_HELP: &str = "\
+Example:
+  ububu fit loans.csv --formula 'rate ~ age + (1 | region)' --html report.html
+
+Exit codes: 0 success, 1 the run failed, 2 bad usage or input, 3 not trustworthy, 130 interrupted.";
+
+const RUN_HELP: &str = r#"Example:
+  ububu run job.toml --seed 1
+
+where job.toml has settings for every job, and then each job's own:
+  fit = "loans.csv"      # or stan = "model.stan", or example = "gaussian"
+  json = "{job}.json"
+
+  [[job]]
+  name = "small"
+  formula = "rate ~ age"
+
+  [[job]]
+  name = "large"
+  formula = "rate ~ age + (1 | region)""#;
 
 /// Posterior means with no burn-in bias and no step-size bias, and intervals for their Monte Carlo error.
 #[derive(Parser)]
-#[command(name = "ububu", version, after_help = EXIT_CODES)]
+#[command(name = "ububu", version, after_help = MAIN_HELP)]
 pub enum Command {
     /// Fit a Bayesian regression to a table
     #[command(allow_negative_numbers = true)]
@@ -27,6 +49,8 @@ pub enum Command {
         regression: Regression,
         #[command(flatten)]
         estimating: Estimating,
+        #[command(flatten)]
+        outputs: Outputs,
     },
     /// Estimate the posterior of a Stan program
     #[command(after_help = crate::stan::HELP)]
@@ -35,6 +59,8 @@ pub enum Command {
         program: crate::stan::Arguments,
         #[command(flatten)]
         estimating: Estimating,
+        #[command(flatten)]
+        outputs: Outputs,
     },
     /// Estimate a built-in target
     #[command(after_help = "Example:\n  ububu example log-gamma --dim 10 --shape 3")]
@@ -44,11 +70,64 @@ pub enum Command {
         target: Target,
         #[command(flatten)]
         estimating: Estimating,
+        #[command(flatten)]
+        outputs: Outputs,
+    },
+    /// Run the jobs in a TOML file, whose keys are the other commands' options
+    #[command(after_help = RUN_HELP)]
+    Run {
+        /// The job file. Options given here override those in it
+        file: PathBuf,
+        #[command(flatten)]
+        estimating: Estimating,
+        #[command(flatten)]
+        outputs: Outputs,
+    },
+    /// Combine the results of a job's shards
+    #[command(after_help = "Example:\n  ububu merge part-*.json --json all.json")]
+    Merge {
+        /// Each shard's result JSON, in any order
+        #[arg(required = true)]
+        parts: Vec<PathBuf>,
+        #[command(flatten)]
+        outputs: Outputs,
+    },
+    /// Show a stored result as a table, a web page or CSV
+    #[command(after_help = "Example:\n  ububu report result.json --html report.html")]
+    Report {
+        /// The result JSON
+        result: PathBuf,
+        #[command(flatten)]
+        outputs: Outputs,
     },
     /// Find the step size and the number of steps that the published bounds require
     #[command(allow_negative_numbers = true)]
     #[command(after_help = "Example:\n  ububu plan --dim 100 --m 1 --lipschitz 4 --epsilon 0.1")]
     Plan(crate::plan::Arguments),
+    /// Print the script that completes commands and options in a shell
+    #[command(after_help = "Example:\n  ububu completions bash > ububu.bash")]
+    Completions {
+        /// The shell
+        shell: Shell,
+    },
+}
+
+impl Command {
+    /// The job of a subcommand that names a model.
+    pub fn task(self) -> Option<Task> {
+        Some(match self {
+            Self::Fit { regression, estimating, outputs } => {
+                Task::new(Model::Fit(regression.into()), estimating, outputs)
+            }
+            Self::Stan { program, estimating, outputs } => {
+                Task::new(Model::Stan(program.into()), estimating, outputs)
+            }
+            Self::Example { target, estimating, outputs } => {
+                Task::new(Model::Example(target.into()), estimating, outputs)
+            }
+            _ => return None,
+        })
+    }
 }
 
 /// A parser of one of these names, which `--help` lists.
@@ -105,6 +184,7 @@ impl From<Regression> for Fit {
 #[derive(Subcommand)]
 pub enum Target {
     /// Independent normals, with precisions evenly spaced from 1 to kappa
+    #[command(after_help = "Example:\n  ububu example gaussian --dim 100 --kappa 10")]
     Gaussian {
         /// The number of coordinates
         #[arg(long, default_value_t = 10, allow_negative_numbers = true)]
@@ -114,6 +194,7 @@ pub enum Target {
         kappa: f64,
     },
     /// Logarithms of independent gamma variables, which are skewed
+    #[command(after_help = "Example:\n  ububu example log-gamma --dim 10 --shape 3")]
     LogGamma {
         /// The number of coordinates
         #[arg(long, default_value_t = 10, allow_negative_numbers = true)]
@@ -123,20 +204,24 @@ pub enum Target {
         shape: f64,
     },
     /// A quartic well whose modes fill the unit sphere
+    #[command(after_help = "Example:\n  ububu example double-well --dim 30")]
     DoubleWell {
         /// The number of coordinates
         #[arg(long, default_value_t = DoubleWell::DEFAULT_DIM, allow_negative_numbers = true)]
         dim: usize,
     },
     /// A field on a periodic cubic lattice
+    #[command(after_help = "Example:\n  ububu example ginzburg-landau --side 4")]
     GinzburgLandau {
         /// The number of sites along an edge
         #[arg(long, default_value_t = GinzburgLandau::DEFAULT_SIDE, allow_negative_numbers = true)]
         side: usize,
     },
     /// A logistic regression with 5 coefficients on 100 generated rows
+    #[command(after_help = "Example:\n  ububu example logistic --estimate 'odds = exp(x[1])'")]
     Logistic,
     /// Each football team's attack and defence in every week, from a table of results
+    #[command(after_help = "Example:\n  ububu example football --data results.csv --precision 0.1")]
     Football {
         /// The results, with the columns Date, HomeTeam, AwayTeam, FTHG and FTAG; `-` is standard input
         #[arg(long, value_name = "FILE")]
@@ -167,6 +252,9 @@ pub struct Estimating {
     /// Run a fixed number of replicas instead
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true)]
     replicas: Option<u64>,
+    /// Run for about this long instead, such as 90s, 10m or '1h 30m'
+    #[arg(long, global = true, value_name = "DURATION")]
+    time: Option<String>,
     /// The estimator
     #[arg(long, global = true, default_value_t, value_parser = one_of::<Method>(Method::ALL.iter().map(|method| method.name())))]
     method: Method,
@@ -185,34 +273,42 @@ pub struct Estimating {
     /// The number of threads, which changes no result [default: every core]
     #[arg(long, global = true, value_name = "T", allow_negative_numbers = true)]
     threads: Option<usize>,
-    /// Also write the result as JSON; `-` is standard output, which then holds nothing else
-    #[arg(long, global = true, value_name = "FILE")]
-    pub json: Option<PathBuf>,
+    /// Save the run here as it goes, and on TERM, INT or USR1; the same command resumes from it
+    #[arg(long, global = true, value_name = "FILE", help_heading = BATCH)]
+    checkpoint: Option<PathBuf>,
+    /// The time between checkpoints [default: a second, or more if they are slow to write]
+    #[arg(long, global = true, value_name = "DURATION", help_heading = BATCH)]
+    checkpoint_every: Option<String>,
+    /// Run one of N parts, I from 0, for `merge`; it needs --seed, and {shard} in a path becomes I
+    #[arg(long, global = true, value_name = "I/N", help_heading = BATCH)]
+    shard: Option<Shard>,
+    /// Save what tuning decided
+    #[arg(long, global = true, value_name = "FILE", help_heading = BATCH)]
+    save_plan: Option<PathBuf>,
+    /// Run a saved plan, with no tuning
+    #[arg(long, global = true, value_name = "FILE", help_heading = BATCH)]
+    use_plan: Option<PathBuf>,
 }
 
+const BATCH: &str = "Batch work";
+
 impl From<Estimating> for Options {
-    fn from(estimating: Estimating) -> Self {
-        let Estimating {
-            precision,
-            replicas,
-            method,
-            estimates,
-            confidence,
-            interval,
-            seed,
-            threads,
-            json: _,
-        } = estimating;
+    fn from(given: Estimating) -> Self {
         Self {
-            precision,
-            replicas,
-            method,
-            estimates,
-            confidence,
-            interval,
-            seed,
-            threads,
-            ..Self::default()
+            precision: given.precision,
+            replicas: given.replicas,
+            time: given.time,
+            method: given.method,
+            estimates: given.estimates,
+            confidence: given.confidence,
+            interval: given.interval,
+            seed: given.seed,
+            threads: given.threads,
+            checkpoint: given.checkpoint,
+            checkpoint_every: given.checkpoint_every,
+            shard: given.shard,
+            save_plan: given.save_plan,
+            use_plan: given.use_plan,
         }
     }
 }

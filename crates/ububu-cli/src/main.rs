@@ -1,90 +1,72 @@
 //! The `ububu` command.
 
 mod arguments;
+mod claims;
+mod job_file;
+mod outcome;
 mod output;
 mod plan;
 mod progress;
+mod signals;
 mod stan;
+mod task;
 
-use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use arguments::{Command, Estimating};
-use clap::Parser;
-use output::Destination;
-use progress::Progress;
-use ububu::{Error, Result, Status};
-use ububu_job::{Job, Model};
-
-const FAILED: u8 = 1;
-const BAD_INPUT: u8 = 2;
-const UNTRUSTWORTHY: u8 = 3;
-const INTERRUPTED: u8 = 130;
-
-/// Why a command stopped early.
-struct Failure {
-    code: u8,
-    message: String,
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let code = match error {
-            Error::Input(_) => BAD_INPUT,
-            Error::Unreliable(_) => UNTRUSTWORTHY,
-            Error::Interrupted => INTERRUPTED,
-            _ => FAILED,
-        };
-        Self { code, message: error.to_string() }
-    }
-}
+use arguments::Command;
+use claims::Claims;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use outcome::Outcome;
+use output::Outputs;
+use ububu::{Error, Result};
+use ububu_job::Report;
 
 fn main() -> ExitCode {
-    // If this fails, the signal's default action still ends the process.
-    let always = Arc::new(AtomicBool::new(true));
-    _ = signal_hook::flag::register_conditional_shutdown(
-        signal_hook::consts::SIGINT,
-        INTERRUPTED.into(),
-        always,
-    );
-    let outcome = match Command::parse() {
-        Command::Fit { regression, estimating } => estimate(Model::Fit(regression.into()), estimating),
-        Command::Stan { program, estimating } => estimate(Model::Stan(program.into()), estimating),
-        Command::Example { target, estimating } => estimate(Model::Example(target.into()), estimating),
-        Command::Plan(plan) => {
-            plan.report().map_err(Failure::from).and_then(|text| Destination::StandardOutput.write(&text))
+    let matches = Command::command().get_matches();
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    execute(command, &matches).unwrap_or_else(Outcome::from).code().into()
+}
+
+fn execute(command: Command, matches: &ArgMatches) -> Result<Outcome> {
+    signals::listen().map_err(|error| Error::Threads(error.to_string()))?;
+    match command {
+        Command::Run { file, .. } => {
+            let given = matches.subcommand_matches("run").expect("it is the subcommand");
+            task::run_all(job_file::read(&file, given)?, Some(&file))
         }
-    };
-    outcome.map_or_else(
-        |failure| {
-            tell("error", &failure.message);
-            failure.code.into()
-        },
-        |()| ExitCode::SUCCESS,
-    )
+        Command::Merge { parts, outputs } => republish(&parts, &outputs, || {
+            Report::merge(parts.iter().map(|path| Report::open(path)).collect::<Result<_>>()?)
+        }),
+        Command::Report { result, outputs } => {
+            republish(std::slice::from_ref(&result), &outputs, || Report::open(&result))
+        }
+        Command::Plan(plan) => Ok(output::print(&(plan.report()? + "\n")).into()),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "ububu", &mut script);
+            Ok(output::print(&String::from_utf8_lossy(&script)).into())
+        }
+        estimating => {
+            let task = estimating.task().expect("every other subcommand estimates");
+            task.validate()?;
+            task::run_all(vec![task], None)
+        }
+    }
 }
 
-/// Writes a message to standard error. It may quote the user's text, which must not drive the terminal.
-fn tell(kind: &str, message: &str) {
-    let message = message.replace(|letter: char| letter.is_control() && letter != '\n', "\u{fffd}");
-    _ = writeln!(std::io::stderr(), "{kind}: {message}");
-}
-
-fn estimate(model: Model, estimating: Estimating) -> Result<(), Failure> {
-    let json = estimating.json.as_deref().map(|path| Destination::checked(path, &model)).transpose()?;
-    let job = Job { model, options: estimating.into() };
-    let report = job.run(&Progress::on_terminal())?;
-
-    let mut notes = report.estimates.messages.clone();
-    let cause = notes.pop_if(|_| report.estimates.status != Status::Ok);
-    notes.iter().for_each(|note| tell("note", note));
-    if json != Some(Destination::StandardOutput) {
-        Destination::StandardOutput.write(&report.to_string())?;
-    }
-    if let Some(json) = json {
-        json.write(&report.to_json())?;
-    }
-    cause.map_or(Ok(()), |cause| Err(Error::Unreliable(format!("no trustworthy estimate: {cause}")).into()))
+/// Publishes a result that comes from stored ones.
+fn republish(
+    inputs: &[PathBuf],
+    outputs: &Outputs,
+    load: impl FnOnce() -> Result<Report>,
+) -> Result<Outcome> {
+    let mut claims = Claims::default();
+    inputs.iter().for_each(|path| claims.read(path));
+    outputs.files().try_for_each(|(option, path)| claims.write(path, option))?;
+    Ok(match outputs.publish(&load()?, outputs.takes_standard_output()) {
+        // It was the run that was interrupted, and not this command.
+        Outcome::Interrupted => Outcome::Untrustworthy,
+        outcome => outcome,
+    })
 }

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use ububu::Observer;
 
+use crate::signals;
+
 /// The bar's length in ticks.
 const TICKS: f64 = 1000.0;
 
-/// Shows the phase, and during the main run a bar with the time left. It clears itself when dropped.
+/// Shows the phase, and during the main run a bar with the time left. It clears itself when dropped. It also
+/// passes on any signal to stop.
 pub struct Progress {
     bar: ProgressBar,
     /// When the main run first reported, and the work done by then.
@@ -34,7 +37,15 @@ impl Progress {
 
 impl Observer for Progress {
     fn phase(&self, name: &str) {
+        // A compiler that ran before this may have polled for signals, but nothing does here.
+        if name == "building the model" {
+            signals::rearm();
+        }
         self.bar.set_prefix(name.to_owned());
+    }
+
+    fn cancelled(&self) -> bool {
+        signals::poll()
     }
 
     fn progress(&self, done: f64, expected: f64) {

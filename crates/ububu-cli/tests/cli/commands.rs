@@ -92,7 +92,7 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         (vec!["fit", LOANS, "--formula", "rate ~ age", "--family", "poison"], "poisson"),
         (vec!["fit", "-", "--formula", "y ~ x", "--predict", "-"], "only one"),
         (with_fit(&["--precision", "-1"]), "it is -1"),
-        (with_fit(&["--precision", "0.1", "--replicas", "100"]), "not both"),
+        (with_fit(&["--precision", "0.1", "--replicas", "100"]), "only one of"),
         (with_fit(&["--confidence", "95"]), "it is 95"),
         (with_fit(&["--threads", "0"]), "it is 0"),
         (with_fit(&["--estimate", "odds = exp(ages)"]), "did you mean 'age'?"),

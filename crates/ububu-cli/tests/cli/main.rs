@@ -3,6 +3,12 @@
 mod awkward;
 mod commands;
 mod football;
+mod help;
+mod job_files;
+mod outputs;
+mod page;
 mod plan;
 mod references;
+mod signals;
+mod stored;
 mod support;
