@@ -1,6 +1,9 @@
 use std::fmt::{self, Display};
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
+use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Serialize};
 use ububu::{Error, Estimates, Result};
 use ububu_models::{Family, Link, Prior};
@@ -90,7 +93,16 @@ impl Report {
 
     /// Reads a result file.
     pub fn open(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).map_err(|error| Error::Input(error.to_string()));
+        let read = || {
+            let (mut file, mut bytes) = (DecodeReaderBytes::new(File::open(path)?), Vec::new());
+            file.by_ref().take(4096).read_to_end(&mut bytes)?;
+            // The start is enough to refuse a file of another kind, which may be huge.
+            if bytes.trim_ascii_start().starts_with(b"{") {
+                file.read_to_end(&mut bytes)?;
+            }
+            String::from_utf8(bytes).map_err(io::Error::other)
+        };
+        let text = read().map_err(|error| Error::Input(error.to_string()));
         text.and_then(|text| Self::from_json(&text))
             .map_err(|error| Error::Input(format!("cannot read {}: {error}", path.display())))
     }

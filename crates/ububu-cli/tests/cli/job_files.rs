@@ -152,6 +152,16 @@ fn a_job_may_use_the_plan_of_an_earlier_one() {
 }
 
 #[test]
+fn a_stan_job_looks_for_its_files_beside_the_job_file() {
+    let folder = Folder::new();
+    folder.write("jobs/job.toml", "stan = 'a.stan'\ndata = 'a.json'\ngenerated = true\nonly = ['mu', 'tau']");
+    folder.refuse("ububu run jobs/job.toml", "jobs/a.json");
+    folder.write("jobs/a.json", "{}");
+    folder.refuse("ububu run jobs/job.toml", "jobs/a.stan");
+    folder.refuse("ububu run jobs/job.toml --json jobs/a.json", "it is an input");
+}
+
+#[test]
 fn no_damage_to_a_job_file_causes_a_panic() {
     let (folder, mut random) = (Folder::new(), ChaCha8Rng::seed_from_u64(1));
     for _ in 0..150 {

@@ -151,7 +151,8 @@ fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged() {
     folder.write("a.json", result.to_string().replace("\"ROWS\"", &rows));
     folder.run("ububu report a.json --html a.html", 0);
     assert!(folder.bytes("a.html").len() < 12_000_000);
-    let script = "const seen = [names().length, all('*').length < 3000, texts('#meetings h2')[0]];
+    let script = "const loaded = document.body.offsetHeight && performance.now();
+        const seen = [names().length, all('*').length < 3000, texts('#meetings h2')[0]];
         click('#next'); seen.push(names()[0]);
         type('page', 99999, 'change'); seen.push(names().at(-1), all('#next')[0].disabled);
         click('[data-sort=mean]'); seen.push(names()[0]);
@@ -160,8 +161,12 @@ fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged() {
         click('[data-sort=name]'); seen.push(names()[9]);
         type('search', 'X[8999', 'input'); seen.push(names().length, texts('#count')[0], all('#gallery svg').length);
         type('search', 'absent', 'input'); seen.push(names().length);
-        return seen;";
-    let Some(seen) = browse(&folder, "a.html", script) else { return };
+        return { seen, loaded, worked: performance.now() - loaded };";
+    let Some(page) = browse(&folder, "a.html", script) else { return };
+    let [loaded, worked] = ["loaded", "worked"].map(|key| page[key].as_f64().unwrap());
+    eprintln!(
+        "shown after {loaded:.0} ms; four sorts, two searches and two turns of the page took {worked:.0} ms"
+    );
     let expected = json!([
         50,
         true,
@@ -178,7 +183,7 @@ fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged() {
         11,
         0
     ]);
-    assert_eq!(seen, expected);
+    assert_eq!(page["seen"], expected);
 }
 
 #[test]

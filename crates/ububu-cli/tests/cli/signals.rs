@@ -72,7 +72,8 @@ fn a_run_killed_at_100_random_moments_ends_with_the_same_bits() {
             let before = saved();
             let mut run = Running::start(&folder, &format!("{job} --threads {}", random.random_range(1..=4)));
             // Some signals fall in start-up or tuning. The rest wait for progress, however slow the machine.
-            if random.random_bool(0.75) {
+            let is_under_way = random.random_bool(0.75);
+            if is_under_way {
                 run.wait_until(|| saved() != before);
             }
             sleep(duration.mul_f64(random.random_range(0.0..0.04)));
@@ -86,7 +87,7 @@ fn a_run_killed_at_100_random_moments_ends_with_the_same_bits() {
             }
             assert!(matches!(code, None | Some(130)), "{code:?}: {}", folder.text("errors"));
             landed += 1;
-            if code.is_some() && folder.path("result.json").exists() {
+            if is_under_way && code.is_some() {
                 let result = folder.json("result.json");
                 assert_eq!(result["status"], "interrupted");
                 // A run that began afresh each time would often have fewer replicas than the one before.

@@ -52,7 +52,7 @@ fn verdict(Report { estimates, job, .. }: &Report) -> String {
             ("partial", "This is one part of a job".into(), detail)
         }
         (Status::Ok, None) => {
-            let subject = merged.map_or("The run".into(), |count| format!("All {count} parts"));
+            let subject = if merged.is_some() { "Every part" } else { "The run" };
             ("good", format!("{subject} finished, and no check failed"), accuracy(&estimates.quantities))
         }
         (Status::Interrupted, _) => ("partial", "The run was stopped before it finished".into(), cause()),
@@ -80,10 +80,8 @@ fn accuracy(quantities: &[Quantity]) -> String {
     let worst =
         errors.map(|quantity| (quantity.se / quantity.sd, &quantity.name)).max_by(|a, b| a.0.total_cmp(&b.0));
     let worst = worst.map(|(error, name)| {
-        format!(
-            " The least precise, {name}, has a Monte Carlo error of {}% of its posterior sd.",
-            short(100.0 * error)
-        )
+        let percent = if error < 1e-4 { "under 0.01".into() } else { short(100.0 * error) };
+        format!(" The least precise, {name}, has a Monte Carlo error of {percent}% of its posterior sd.")
     });
     format!("The means have no burn-in bias and no step-size bias.{}", worst.unwrap_or_default())
 }

@@ -1,7 +1,7 @@
 //! What was run: the model, the plan, and the command that repeats it.
 
 use serde_json::{Value, json};
-use ububu::{Estimates, Shard};
+use ububu::{Estimates, Fingerprint, Shard};
 
 use super::{escaped, section, short};
 use crate::{Model, Record, Report};
@@ -41,10 +41,10 @@ pub(super) fn reproduction(report: &Report) -> String {
     let mut known = vec![("seed".to_owned(), seed.to_string())];
     let mut command = None;
     if let Some(job) = &report.job {
-        known.extend([
-            ("ububu version".into(), job.version.clone()),
-            ("data fingerprint".into(), job.data.clone()),
-        ]);
+        known.push(("ububu version".into(), job.version.clone()));
+        if job.data != Fingerprint::default().to_string() {
+            known.push(("data fingerprint".into(), job.data.clone()));
+        }
         command = job.model.as_ref().map(|model| {
             format!("<pre id=\"command\">{}</pre>", escaped(&script(model, job, &report.estimates)))
         });
