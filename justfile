@@ -26,6 +26,11 @@ calibrate *options:
 agree:
     cargo test --release -p ububu-tests -- --ignored --nocapture --test-threads 1
 
+# Run the example job array on a one-node Slurm, with tasks cancelled and requeued. It needs slurm-wlm, munge and root.
+slurm profile="release":
+    cargo build --workspace --bin ububu --profile {{ quote(profile) }}
+    tests/slurm.sh "${CARGO_TARGET_DIR:-target}"/{{ quote(replace(profile, "dev", "debug")) }}/ububu
+
 # Run one benchmark: nuts, scaling, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"
