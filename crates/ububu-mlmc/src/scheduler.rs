@@ -234,5 +234,10 @@ fn attempt<T>(
                 panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             Err(Error::Panic(text.unwrap_or("no message").to_owned()))
         });
+    // A model in an interpreter fails with the very signal that cancels the run.
+    let result = result.map_err(|error| match error {
+        Error::Model(_) if observer.cancelled() => Error::Interrupted,
+        error => error,
+    });
     Outcome { result, work: job.work.get() }
 }

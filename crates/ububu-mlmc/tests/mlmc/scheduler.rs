@@ -56,6 +56,25 @@ fn an_observer_cancels_a_job_midway() {
 }
 
 #[test]
+fn a_model_that_fails_once_the_run_is_cancelled_was_interrupted() {
+    struct Flag(AtomicU64);
+    impl Observer for Flag {
+        fn cancelled(&self) -> bool {
+            self.0.load(Ordering::Relaxed) > 0
+        }
+    }
+    let flag = Flag(AtomicU64::new(0));
+    let fail = |signals| {
+        Scheduler::new(Some(1), &flag).unwrap().inline(|_| -> Result<(), _> {
+            flag.0.store(signals, Ordering::Relaxed);
+            Err(Error::Model("stopped".into()))
+        })
+    };
+    assert!(matches!(fail(0), Err(Error::Model(_))));
+    assert!(matches!(fail(1), Err(Error::Interrupted)));
+}
+
+#[test]
 fn runs_inside_the_callers_pool_even_when_every_thread_is_waiting() {
     for threads in [1, 3] {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
