@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use ububu::{Fingerprint, Observer, Result, Target};
 use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic, football};
 
-use crate::fit::read;
+use crate::fit::read_table;
 use crate::{Options, Report};
 
 /// One of the targets in [`ububu_models::examples`].
@@ -55,7 +55,7 @@ impl Example {
             Self::GinzburgLandau { side } => Box::new(GinzburgLandau::new(side)?),
             Self::Logistic => Box::new(Logistic::default()),
             Self::Football { ref data } => {
-                let results = read(data, None, options)?;
+                let results = read_table(data, None, options)?;
                 fingerprint = results.fingerprint(fingerprint);
                 Box::new(football(&results)?)
             }

@@ -28,14 +28,14 @@ impl Fit {
             return Err(Error::Input("only one of the two tables can come from standard input".into()));
         }
         observer.phase("reading");
-        let open = |path: &PathBuf| read(path, self.decimal, options);
+        let open = |path: &PathBuf| read_table(path, self.decimal, options);
         let new_rows = self.predict.as_ref().map(open).transpose()?;
         fit(open(&self.data)?, &self.specification, new_rows, options, observer)
     }
 }
 
 /// Reads a table on the job's threads.
-pub(crate) fn read(path: &Path, decimal: Option<Decimal>, options: &Options) -> Result<Table> {
+pub fn read_table(path: &Path, decimal: Option<Decimal>, options: &Options) -> Result<Table> {
     // One thread splits the text, and that keeps only a few others busy.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let pool = ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(cores).clamp(1, 4)).build();

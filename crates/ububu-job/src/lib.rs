@@ -23,7 +23,7 @@ mod spreadsheet;
 mod stan;
 
 pub use example::Example;
-pub use fit::{Fit, fit};
+pub use fit::{Fit, fit, read_table};
 pub use options::Options;
 pub use report::{Record, RegressionReport, Report};
 use serde::{Deserialize, Serialize};

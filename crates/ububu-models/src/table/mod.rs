@@ -7,6 +7,7 @@ mod read;
 use std::collections::HashMap;
 
 pub use cells::Decimal;
+use cells::{Cells, Marks};
 use ububu_core::{Fingerprint, Result};
 
 use crate::message::{input, quoted};
@@ -46,6 +47,20 @@ impl Column {
         };
         let codes = values.into_iter().map(|label| code(label.as_ref())).collect();
         Self(Values::Labels { labels, codes, numeric: false })
+    }
+
+    /// A column of strings, taken as a file's cells are: they may be numbers, truth values, labels or missing.
+    pub fn from_text<'a>(values: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut cells = Cells::default();
+        values.into_iter().for_each(|value| cells.push(value.as_bytes()));
+        let words =
+            cells.take_words().iter().map(|word| String::from_utf8_lossy(word).trim().into()).collect();
+        cells.finish(words, Marks { chosen: Some(Decimal::Point), in_file: None }, &[])
+    }
+
+    /// A column that is an error to use, for the reason given.
+    pub fn unreadable(rows: usize, problem: String) -> Self {
+        Self(Values::Unreadable(rows, problem))
     }
 
     /// The values, if the column is numeric.
