@@ -14,6 +14,20 @@ lint:
     cargo clippy --workspace --all-targets -- -D warnings
     RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
 
+# Lint the Python, and test the package; options go to pytest.
+python *options:
+    .ci/python "$@"
+
+# Install the Python package from a git URL and from a wheel, and run the manual's examples in each.
+package:
+    .ci/package
+
+# Measure what Python adds to a gradient, and to a fit of a large frame.
+python-overhead:
+    python3 -m venv target/overhead
+    target/overhead/bin/pip install --quiet . jax numba pandas polars
+    target/overhead/bin/python crates/ububu-py/overhead.py
+
 # Run all that CI runs.
 ci:
     .ci/run

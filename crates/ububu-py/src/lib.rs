@@ -1,1 +1,134 @@
-//! The native half of the Python package.
+//! The native half of the Python package, `ububu._native`. The other half is in `python/ububu`.
+//!
+//! Each call turns its arguments into [`ububu_job`]'s types and runs them. Its last two arguments are the
+//! options and a function that shows progress.
+
+mod compiled;
+mod density;
+mod frame;
+mod interpreted;
+mod keywords;
+mod report;
+mod watch;
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use ububu::Fingerprint;
+use ububu_job::{Fit, Job, Model, Options};
+use ububu_models::{Decimal, Specification, Table};
+
+use compiled::Compiled;
+use density::{Density, Function};
+use interpreted::{Batched, Pointwise};
+use keywords::{Keywords, settings};
+use report::exception;
+use watch::{Outcome, Watcher, run_apart, run_here};
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{compiled::catch, destination, estimate, fit, report::Report, stan, validate, write};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// A table in a file or in memory.
+enum Source {
+    File(PathBuf),
+    Table(Table),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Source {
+    type Error = PyErr;
+
+    fn extract(source: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match source.extract() {
+            Ok(path) => Ok(Self::File(path)),
+            Err(_) => frame::table(source.py(), source.extract()?).map(Self::Table),
+        }
+    }
+}
+
+#[pyfunction]
+fn fit(
+    data: Source,
+    predict: Option<Source>,
+    decimal: Option<&str>,
+    specification: Keywords,
+    options: Keywords,
+    show: Bound<'_, PyAny>,
+) -> PyResult<Outcome> {
+    let (specification, options): (Specification, Options) = (settings(specification)?, settings(options)?);
+    let decimal: Option<Decimal> = decimal.map(str::parse).transpose().map_err(exception)?;
+    run_apart(show, move |watcher| {
+        let table = |source| match source {
+            Source::File(path) => ububu_job::read_table(&path, decimal, &options),
+            Source::Table(table) => Ok(table),
+        };
+        let (data, predict) = match (data, predict) {
+            (Source::File(data), None) => (data, None),
+            (Source::File(data), Some(Source::File(predict))) => (data, Some(predict)),
+            (data, predict) => {
+                let (data, predict) = (table(data)?, predict.map(table).transpose()?);
+                return ububu_job::fit(data, &specification, predict, &options, watcher);
+            }
+        };
+        // With files alone, the result can record the whole job.
+        Job { model: Model::Fit(Fit { data, specification, predict, decimal }), options }.run(watcher)
+    })
+}
+
+#[pyfunction]
+fn stan(model: Keywords, options: Keywords, show: Bound<'_, PyAny>) -> PyResult<Outcome> {
+    let job = Job { model: Model::Stan(settings(model)?), options: settings(options)? };
+    run_apart(show, move |watcher| job.run(watcher))
+}
+
+/// `kind` is `pointwise`, `batched`, `padded` or `compiled`.
+#[pyfunction]
+fn estimate(
+    function: Bound<'_, PyAny>,
+    kind: &str,
+    initial_point: Vec<f64>,
+    names: Option<Vec<String>>,
+    run_on_this_thread: bool,
+    options: Keywords,
+    show: Bound<'_, PyAny>,
+) -> PyResult<Outcome> {
+    let options: Options = settings(options)?;
+    let dim = initial_point.len();
+    if let Some(count) = names.as_ref().map(Vec::len) {
+        let rule = format!("{dim}, one for each coordinate");
+        ububu::base::require(count == dim, "the number of names", &rule, count).map_err(exception)?;
+    }
+    let function: Box<dyn Function> = match kind {
+        "compiled" => Box::new(Compiled::new(function)?),
+        "pointwise" => Box::new(Pointwise(function.unbind())),
+        _ => Box::new(Batched { function: function.unbind(), is_padded: kind == "padded" }),
+    };
+    let work = move |watcher: &Watcher| {
+        let target = Density { function: &*function, initial_point, names, watcher };
+        options.estimate(&target, None, Fingerprint::default(), watcher)
+    };
+    if run_on_this_thread { Ok(run_here(show, work)) } else { run_apart(show, work) }
+}
+
+/// Refuses options that are wrong whatever the model.
+#[pyfunction]
+fn validate(options: Keywords) -> PyResult<()> {
+    settings::<Options>(options)?.validate().map_err(exception)
+}
+
+/// The file that a path names under these options, which is known to be writable.
+#[pyfunction]
+fn destination(path: PathBuf, options: Keywords) -> PyResult<PathBuf> {
+    let path = settings::<Options>(options)?.expand(&path);
+    ububu::check_writable(&path).map(|()| path).map_err(exception)
+}
+
+#[pyfunction]
+fn write(path: PathBuf, text: &str) -> PyResult<()> {
+    ububu::write_atomically(&path, text.as_bytes()).map_err(exception)
+}

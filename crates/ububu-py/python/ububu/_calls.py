@@ -1,0 +1,163 @@
+"""The package's functions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _callbacks, _frames, _native
+from ._callbacks import Compiled
+from ._options import Options, Path, checked, encoded, listed
+from ._result import Result
+from ._run import announced, run
+from ._stan import stan_json
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ._frames import Data
+    from ._native import Keywords, Outcome, Show
+
+
+def fit(
+    formula: str,
+    data: Data,
+    *,
+    family: str = "gaussian",
+    link: str | None = None,
+    where: str | None = None,
+    prior: str | Iterable[str] | None = None,
+    prior_sd: float | None = None,
+    predict: Data | None = None,
+    decimal: Literal["point", "comma"] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Fit a Bayesian regression.
+
+    Args:
+        formula: The model in R's notation, such as `"y ~ x + log(z) + (1 | g)"`.
+        data: A pandas or polars DataFrame, a dict of arrays or lists, or the path of a table.
+        family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative-binomial` or `categorical`.
+        link: The link, if not the family's usual one.
+        where: Keep only the rows that meet a condition, such as `"earn > 0"`.
+        prior: Priors on single parameters, such as `"x ~ normal(0, 5)"`.
+        prior_sd: The sd of independent normal priors on the coefficients, in place of the scaled defaults.
+        predict: New rows, whose expected responses are estimated too.
+        decimal: The decimal mark of a file that leaves it in doubt.
+        **options: See `Options`.
+    """
+    settings = checked("fit", options, fit.__annotations__)
+    specification = {
+        "formula": formula,
+        "family": family,
+        "link": link,
+        "where": where,
+        "priors": listed("prior", prior),
+        "prior_sd": prior_sd,
+    }
+    table = _frames.source(data, "data")
+    new_rows = None if predict is None else _frames.source(predict, "predict")
+    if decimal is not None and not (isinstance(table, str) or isinstance(new_rows, str)):
+        raise TypeError("decimal= is for a table in a file")
+    return run(
+        partial(_native.fit, table, new_rows, decimal, encoded(specification)),
+        settings,
+        inputs=[table, new_rows],
+    )
+
+
+def estimate(
+    log_density: Callable[[NDArray[np.float64]], tuple[Any, Any]] | Compiled,
+    init: ArrayLike,
+    *,
+    batched: bool = False,
+    names: Iterable[str] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Estimate the means, sds and quantiles of a distribution.
+
+    Args:
+        log_density: A function from a point to its log density, up to a constant, and that function's gradient.
+            A log density of -inf or NaN means zero density. It may instead be a Numba `cfunc`, a ctypes function
+            or a `Compiled`, which run on all cores.
+        init: A point where the density is finite. Its length is the dimension, d.
+        batched: Whether the function takes n points as an n × d array, and returns n values and n × d gradients.
+        names: One for each coordinate. The default is `x[1]`, `x[2]`, ….
+        **options: See `Options`.
+    """
+    settings = checked("estimate", options, estimate.__annotations__)
+    function = _callbacks.recognised(log_density)
+    if batched and isinstance(function, Compiled):
+        raise TypeError("a compiled function takes one point, so it cannot be batched")
+    point = np.atleast_1d(np.asarray(init, np.float64))
+    if point.ndim != 1 or not point.size:
+        raise ValueError(f"init must be one point, but it has shape {point.shape}")
+    labels = None if names is None else listed("names", names)
+    # Threads that must take turns at the interpreter lock are slower than one that keeps it.
+    is_alone = _callbacks.needs_interpreter(function) and settings.setdefault("threads", 1) == 1
+    return run(partial(_estimate, function, batched, point.tolist(), labels, is_alone), settings)
+
+
+def _estimate(
+    function: Callable[..., Any] | Compiled,
+    batched: bool,
+    point: list[float],
+    names: list[str] | None,
+    is_alone: bool,
+    options: Keywords,
+    show: Show,
+) -> Outcome:
+    if isinstance(function, Compiled):
+        with _callbacks.numerics(), _callbacks.catching():
+            return _native.estimate(function, "compiled", point, names, is_alone, options, show)
+    kind: Any = ("padded" if _callbacks.uses_jax() else "batched") if batched else "pointwise"
+    if not is_alone:
+        function = _callbacks.numerics()(function)
+    with _callbacks.numerics():
+        return _native.estimate(function, kind, point, names, is_alone, options, show)
+
+
+def stan(
+    program: Path,
+    data: Mapping[str, Any] | Path | None = None,
+    *,
+    generated: bool = False,
+    only: str | Iterable[str] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Estimate the parameters and transformed parameters of a Stan program.
+
+    Args:
+        program: A Stan file, which your CmdStan compiles once, or a library that BridgeStan built.
+        data: A dict of numbers, lists and arrays, or the path of a file in Stan's JSON format.
+        generated: Whether to estimate the generated quantities too.
+        only: The only variables or elements to estimate, such as `"beta"` or `"M[2,1]"`.
+        **options: See `Options`.
+    """
+    settings = checked("stan", options, stan.__annotations__)
+    model = {"program": os.fspath(program), "generated": generated, "only": listed("only", only)}
+    if isinstance(data, Mapping):
+        model["data_json"] = stan_json(data)
+    elif isinstance(data, (str, os.PathLike)):
+        model["data"] = data
+    elif data is not None:
+        raise TypeError(f"data must be a dict or a path, but it is a {type(data).__name__}")
+    return run(partial(_native.stan, encoded(model)), settings, inputs=[program, data])
+
+
+def load(path: Path) -> Result:
+    """Read a result that `json=`, `Result.to_json` or the command wrote."""
+    return announced(_native.Report.open(path))
+
+
+def merge(results: Iterable[Result | Path]) -> Result:
+    """Combine the shards of one job, given as results or as the paths of their JSON files, in any order."""
+    if isinstance(results, (Result, str, os.PathLike)):
+        raise TypeError("merge takes a list of results or paths")
+    parts = [part._report if isinstance(part, Result) else _native.Report.open(part) for part in results]
+    return announced(_native.Report.merge(parts))

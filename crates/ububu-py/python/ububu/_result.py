@@ -1,0 +1,176 @@
+"""The result of a run."""
+
+from __future__ import annotations
+
+import html
+import importlib
+import importlib.util
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, overload
+
+import numpy as np
+
+from . import _native
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+
+# A notebook shows every row up to this many, and otherwise half as many at each end.
+_ROWS = 60
+
+
+class UnreliableWarning(UserWarning):
+    """A result cannot be trusted. The message gives the cause."""
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    """What is known of one quantity. `mean` is unbiased; `sd` and the quantiles are consistent."""
+
+    name: str
+    mean: float
+    """The posterior mean."""
+    se: float
+    """The Monte Carlo standard error of `mean`."""
+    ci_low: float
+    """The lower end of the Monte Carlo interval for `mean`. It is not a posterior interval."""
+    ci_high: float
+    sd: float
+    """The posterior standard deviation."""
+    sd_se: float
+    """The Monte Carlo standard error of `sd`."""
+    sd_ci_low: float
+    sd_ci_high: float
+    sd_trusted: bool
+    """False where heavy tails or a rare event make `sd_se` untrustworthy."""
+    ess: float | None
+    """The number of independent draws whose mean would be as precise."""
+    q_low: float | None
+    """The lower end of the central posterior interval."""
+    median: float | None
+    q_high: float | None
+
+
+_FIELDS = [field.name for field in fields(Quantity)]
+
+
+class Result(Mapping[str, Quantity]):
+    """The estimates by name. It prints as the table, renders in a notebook, and pickles."""
+
+    status: Literal["ok", "unreliable", "interrupted"]
+    """Unless it is `"ok"`, the last message gives the cause."""
+    messages: list[str]
+    """Which method ran and why, and anything else that you should know."""
+    method: str
+    """The method that ran."""
+    seed: int
+    """The seed that reproduces the run."""
+    replicas: int
+    gradient_evaluations: int
+    """The number of gradients, tuning included."""
+    seconds: float
+
+    def __init__(self, report: _native.Report) -> None:
+        self._report = report
+        record = self.to_dict()
+        for name in Result.__annotations__:
+            setattr(self, name, record[name])
+        self._interval: float = record["interval"]
+        self._rows: list[dict[str, Any]] = record["quantities"]
+
+    @staticmethod
+    def from_json(text: str) -> Result:
+        """The result that `to_json` wrote."""
+        return Result(_native.Report.from_json(text))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result.from_json, (self.to_json(),)
+
+    @cached_property
+    def _quantities(self) -> dict[str, Quantity]:
+        return {row["name"]: Quantity(*(row[field] for field in _FIELDS)) for row in self._rows}
+
+    def __getitem__(self, name: str) -> Quantity:
+        if not self._rows:
+            raise KeyError(f"{name}: {self._verdict()}")
+        return self._quantities[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._quantities)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def to_json(self) -> str:
+        """The result JSON, as the command writes it."""
+        return self._report.to_json()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result JSON, parsed. It also holds the levels, the plan and the priors."""
+        record: dict[str, Any] = json.loads(self.to_json())
+        return record
+
+    def to_csv(self) -> str:
+        """The table as CSV that is safe to open in a spreadsheet."""
+        return self._report.to_csv()
+
+    def to_html(self) -> str:
+        """The report as one self-contained page."""
+        return self._report.to_html()
+
+    @overload
+    def to_frame(self, library: Literal["pandas"] | None = None) -> pd.DataFrame: ...
+    @overload
+    def to_frame(self, library: Literal["polars"]) -> pl.DataFrame: ...
+    def to_frame(self, library: str | None = None) -> Any:
+        """One row for each quantity: in pandas, indexed by name, or in polars if asked or if pandas is absent."""
+        if library is None:
+            installed = filter(importlib.util.find_spec, ("pandas", "polars"))
+            library = next(installed, "pandas")
+        if library not in ("pandas", "polars"):
+            raise ValueError(f"library must be 'pandas' or 'polars', but it is {library!r}")
+        kinds = {"name": np.str_, "sd_trusted": np.bool_}
+        columns: dict[str, Any] = {
+            field: np.array([row[field] for row in self._rows], kinds.get(field, np.float64))
+            for field in _FIELDS
+        }
+        frame = importlib.import_module(library).DataFrame(columns)
+        return frame.set_index("name") if library == "pandas" else frame.fill_nan(None)
+
+    def _verdict(self) -> str:
+        """Why the result cannot be trusted, if that is so."""
+        return "" if self.status == "ok" else f"{self.status}: {''.join(self.messages[-1:])}"
+
+    def _notes(self) -> list[str]:
+        notes = [f"note: {message}" for message in self.messages]
+        return notes if self.status == "ok" else [*notes[:-1], self._verdict()]
+
+    def __repr__(self) -> str:
+        # A message may quote the user's text, which must not drive the terminal.
+        notes = (re.sub("[\0-\t\v-\x1f\x7f-\x9f]", "\ufffd", note) for note in self._notes())
+        return "\n".join([self._report.to_text(), *notes])
+
+    def _repr_html_(self) -> str:
+        count, interval = len(self), f"{100 * self._interval:g}% posterior interval"
+        rows = [_row("th", ["", "mean", "± MC error", "posterior sd", "median", interval])]
+        ends = [*range(_ROWS // 2), *range(count - _ROWS // 2, count)]
+        for index in range(count) if count <= _ROWS else ends:
+            if count > _ROWS and index == count - _ROWS // 2:
+                rows.append(_row("td", [f"… {count - _ROWS} more"]))
+            mean, error, sd, median, low, high = self._report.rounded(index)
+            span = low and f"{low} to {high}"
+            rows.append(_row("td", [self._rows[index]["name"], mean, f"± {error}", sd, median, span]))
+        table = f"<table>{''.join(rows)}</table>" if count else ""
+        run = self._report.to_text().rpartition("\n")[2]
+        lines = "<br>".join(html.escape(line) for line in [run, *self._notes()])
+        # The classes keep MathJax from reading a name with dollar signs as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{lines}</p></div>'
+
+
+def _row(tag: str, cells: list[str]) -> str:
+    return f"<tr>{''.join(f'<{tag}>{html.escape(cell)}</{tag}>' for cell in cells)}</tr>"
