@@ -125,6 +125,16 @@ def test_categories_that_look_like_numbers_are_a_factor(categories: list) -> Non
     assert ububu.fit("y ~ g", frame.assign(g=pd.Categorical(categories * 10)), seed=1) == expected
 
 
+def test_awkward_labels() -> None:
+    frame = {
+        "y": np.sin(np.arange(30)),
+        "flag": pd.Categorical([True, False] * 15),
+        "g": ["a", "\ud800", "a"] * 10,
+    }
+    result = ububu.fit("y ~ flag + g", frame, predict={"flag": [True], "g": ["\ud800"]}, seed=1)
+    assert list(result) == ["Intercept", "flag[1]", "g[a]", "sigma", "prediction[1]"]
+
+
 @pytest.mark.parametrize("build", [dict, pd.DataFrame, pl.DataFrame])
 @pytest.mark.parametrize("value", [datetime.datetime(2020, 1, 1), datetime.date(2020, 1, 1), [1, 2], b"a"])
 def test_another_type_is_an_error_only_if_it_is_used(build: Callable, value: object) -> None:

@@ -114,6 +114,14 @@ def test_an_unreliable_result_is_never_silent(tmp_path: Path) -> None:
         ububu.load(tmp_path / "result.json")
 
 
+def test_every_unreliable_run_of_a_loop_warns() -> None:
+    code = "import ububu, targets\nfor _ in range(2): ububu.estimate(targets.two_modes, [1.0], seed=1)"
+    run = subprocess.run(
+        [sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, check=True
+    )
+    assert run.stderr.count(b"UnreliableWarning") == 2
+
+
 @pytest.mark.parametrize("time", ["200ms", 0.2, timedelta(seconds=0.2)])
 def test_a_time_budget(time: object) -> None:
     result = ububu.estimate(log_gamma, INIT, batched=True, time=time)
@@ -142,6 +150,7 @@ def test_a_time_budget(time: object) -> None:
         ({"family": "normal"}, ValueError, "normal.*gaussian"),
         ({"estimate": {"a": "x"}}, TypeError, "estimate must be a string or a list"),
         ({"estimate": "a = exp(z)"}, ValueError, "z"),
+        ({"json": "-"}, TypeError, "json must be the path of a file"),
         ({"decimal": "comma"}, TypeError, "in a file"),
     ],
 )

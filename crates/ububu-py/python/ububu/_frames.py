@@ -130,7 +130,10 @@ def _coded(distinct: list[Any], codes: NDArray[Any], is_categorical: bool) -> Co
 def _label(value: object) -> str:
     if value is None or (isinstance(value, (float, np.floating)) and np.isnan(value)):
         return ""
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if isinstance(value, (bool, float)):
+        return str(float(value)).removesuffix(".0")
+    # A lone surrogate has no UTF-8 form.
+    return str(value).encode(errors="backslashreplace").decode()
 
 
 def _has_identifiers(floats: NDArray[np.float64]) -> bool:

@@ -7,6 +7,7 @@ import importlib
 import importlib.util
 import json
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -26,6 +27,10 @@ _ROWS = 60
 
 class UnreliableWarning(UserWarning):
     """A result cannot be trusted. The message gives the cause."""
+
+
+# By default Python would show it only once for a loop of runs. The user's own filters still come first.
+warnings.simplefilter("always", UnreliableWarning, append=True)
 
 
 @dataclass(frozen=True, slots=True)

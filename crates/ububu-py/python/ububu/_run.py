@@ -62,8 +62,8 @@ def _refuse_clashes(options: dict[str, Any], inputs: Iterable[object]) -> None:
     read = [*inputs, options.get("use_plan")]
     roles = {os.path.realpath(path): "an input" for path in read if isinstance(path, (str, os.PathLike))}
     for name in filter(options.__contains__, (*_FORMATS, "checkpoint", "save_plan")):
-        if not isinstance(path := options[name], (str, os.PathLike)):
-            raise TypeError(f"{name} must be a path, but it is {path!r:.200}")
+        if not isinstance(path := options[name], (str, os.PathLike)) or path == "-":
+            raise TypeError(f"{name} must be the path of a file, but it is {path!r:.200}")
         if (role := roles.setdefault(os.path.realpath(path), f"{name}=")) != f"{name}=":
             raise ValueError(f"{name}= cannot write {path}, which is also {role}")
 
