@@ -10,5 +10,6 @@ mod page;
 mod plan;
 mod references;
 mod signals;
+mod stan;
 mod stored;
 mod support;

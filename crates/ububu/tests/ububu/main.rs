@@ -5,6 +5,7 @@ mod checkpoints;
 mod errors;
 mod inexact;
 mod quantities;
+mod random;
 mod reproducibility;
 mod shards;
 mod stored;
