@@ -4,8 +4,10 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use ububu::Target;
-use ububu_benches::compare::{Metric, PRECISION, time_nuts, time_ububu};
+use ububu_benches::compare::{HEADINGS, Peer, time_ububu};
 use ububu_benches::problems::problems;
+
+const PRECISION: f64 = 0.01;
 
 /// Times ububu and nuts-rs to precision 0.01 on the same cores, with the same gradient code.
 #[derive(Parser)]
@@ -26,9 +28,7 @@ struct Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     println!("Precision {PRECISION}, {} cores.\n", rayon::current_num_threads());
-    println!(
-        "| problem | d | seeds | method | error | gradients | ms | nuts-rs metric | gradients | ms | other metric, ms | speed-up |"
-    );
+    println!("| problem | d | seeds | {HEADINGS} |");
     println!("|{}", "---|".repeat(12));
     let mut failed = false;
     for problem in problems() {
@@ -44,22 +44,6 @@ fn main() -> ExitCode {
 }
 
 fn compare(target: &dyn Target, seeds: u64, alone: bool) -> Result<String, String> {
-    let ours = time_ububu(target, seeds)?;
-    let cells =
-        format!("{} | {:.4} | {:.0} | {:.1}", ours.label, ours.error, ours.gradients, 1e3 * ours.seconds);
-    if alone {
-        return Ok(cells);
-    }
-    let peer = |metric| time_nuts(target, metric, seeds);
-    let mut peers = [peer(Metric::Diagonal)?, peer(Metric::LowRank)?];
-    peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-    let [best, other] = peers;
-    Ok(format!(
-        "{cells} | {} | {:.0} | {:.1} | {:.1} | **{:.1}×**",
-        best.label,
-        best.gradients,
-        1e3 * best.seconds,
-        1e3 * other.seconds,
-        best.seconds / ours.seconds
-    ))
+    let ours = time_ububu(target, PRECISION, seeds)?;
+    Ok(if alone { ours.cells() } else { Peer::time(target, seeds)?.cells(&ours, PRECISION) })
 }

@@ -3,19 +3,21 @@
 mod nuts;
 mod spread;
 
-pub use nuts::{Metric, Pace, pace_nuts, time_nuts};
+pub use nuts::{Pace, pace_nuts};
 
 use std::time::Instant;
 
 use ububu::{Estimator, Status, Target};
 use ububu_tests::statistics::mean_and_error;
 
+use nuts::{Measured, Metric, time_nuts};
 use spread::{Sample, worst_error};
 
-/// The precision that both sides are timed to.
-pub const PRECISION: f64 = 0.01;
+/// The headings of the cells that [`Peer::cells`] gives.
+pub const HEADINGS: &str =
+    "method | error | gradients | ms | nuts-rs metric | gradients | ms | other metric, ms | speed-up";
 
-/// What reaching [`PRECISION`] costs, with all tuning included.
+/// What reaching a precision costs, with all tuning included.
 #[derive(Clone, Debug)]
 pub struct Cost {
     /// Wall time on all cores.
@@ -28,6 +30,39 @@ pub struct Cost {
     pub label: String,
 }
 
+impl Cost {
+    /// The first four cells under [`HEADINGS`].
+    pub fn cells(&self) -> String {
+        format!("{} | {:.4} | {:.0} | {:.1}", self.label, self.error, self.gradients, 1e3 * self.seconds)
+    }
+}
+
+/// nuts-rs with each of its metrics.
+pub struct Peer([Measured; 2]);
+
+impl Peer {
+    /// Runs this many chains with each metric.
+    pub fn time(target: &dyn Target, seeds: u64) -> Result<Self, String> {
+        Ok(Self([time_nuts(target, Metric::Diagonal, seeds)?, time_nuts(target, Metric::LowRank, seeds)?]))
+    }
+
+    /// Table cells that set `ours` against the faster metric.
+    pub fn cells(&self, ours: &Cost, precision: f64) -> String {
+        let mut peers = self.0.each_ref().map(|measured| measured.cost(precision));
+        peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        let [best, other] = peers;
+        format!(
+            "{} | {} | {:.0} | {:.1} | {:.1} | **{:.1}×**",
+            ours.cells(),
+            best.label,
+            best.gradients,
+            1e3 * best.seconds,
+            1e3 * other.seconds,
+            best.seconds / ours.seconds
+        )
+    }
+}
+
 fn average<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
     mean_and_error(&Vec::from_iter(runs.iter().map(of))).0
 }
@@ -35,10 +70,10 @@ fn average<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
 /// Times default runs. Their cost is scaled up if their spread misses the precision, and never scaled down.
 ///
 /// A run that fails or is `unreliable` is an error, since leaving it out would flatter the rest.
-pub fn time_ububu(target: &dyn Target, seeds: u64) -> Result<Cost, String> {
+pub fn time_ububu(target: &dyn Target, precision: f64, seeds: u64) -> Result<Cost, String> {
     let run = |seed| {
         let start = Instant::now();
-        match Estimator::new(target).precision(PRECISION).seed(seed).run() {
+        match Estimator::new(target).precision(precision).seed(seed).run() {
             Ok(result) if result.status == Status::Ok => Ok((result, start.elapsed().as_secs_f64())),
             Ok(result) => Err(format!("seed {seed} is unreliable: {}", result.messages.join("; "))),
             Err(error) => Err(format!("seed {seed} failed: {error}")),
@@ -54,7 +89,7 @@ pub fn time_ububu(target: &dyn Target, seeds: u64) -> Result<Cost, String> {
         summaries.push(quantities().map(|one| sample(one.sd, one.sd_se)).collect());
     }
     let error = worst_error(&summaries);
-    let shortfall = (error / PRECISION).powi(2).max(1.0);
+    let shortfall = (error / precision).powi(2).max(1.0);
     let methods = std::collections::BTreeSet::from_iter(runs.iter().map(|run| run.0.method.to_string()));
     Ok(Cost {
         seconds: shortfall * average(&runs, |run| run.1),

@@ -15,7 +15,7 @@ use ububu::base::{Stream, row_mut};
 use ububu_tests::truth::names;
 
 use super::spread::{Sample, worst_error};
-use super::{Cost, PRECISION, average};
+use super::{Cost, average};
 use crate::timing::cpu_seconds;
 
 /// Draws kept from each chain.
@@ -33,9 +33,8 @@ pub enum Metric {
     LowRank,
 }
 
-/// Runs one chain for each seed, one on each core at a time. The cost is that of one chain per core, each
-/// warming up and then drawing its share of what the precision needs.
-pub fn time_nuts(target: &dyn Target, metric: Metric, seeds: u64) -> Result<Cost, String> {
+/// Runs one chain for each seed, one on each core at a time.
+pub fn time_nuts(target: &dyn Target, metric: Metric, seeds: u64) -> Result<Measured, String> {
     let run = |seed| match metric {
         Metric::Diagonal => run_chain(target, DiagNutsSettings::default(), seed),
         Metric::LowRank => run_chain(target, LowRankNutsSettings::default(), seed),
@@ -60,17 +59,37 @@ pub fn time_nuts(target: &dyn Target, metric: Metric, seeds: u64) -> Result<Cost
             summaries.push(chains.iter().map(sample).collect());
         }
     }
-    let (error, cores) = (worst_error(&summaries), rayon::current_num_threads() as f64);
-    let lengths = (error / PRECISION).powi(2) / cores;
-    Ok(Cost {
-        seconds: average(&chains, |chain| chain.seconds[0] + lengths * chain.seconds[1]),
-        gradients: cores * average(&chains, |chain| chain.gradients[0] + lengths * chain.gradients[1]),
-        error,
-        label: match metric {
-            Metric::Diagonal => "diagonal".into(),
-            Metric::LowRank => "low rank".into(),
-        },
+    Ok(Measured {
+        metric,
+        error: worst_error(&summaries),
+        seconds: [0, 1].map(|part| average(&chains, |chain| chain.seconds[part])),
+        gradients: [0, 1].map(|part| average(&chains, |chain| chain.gradients[part])),
     })
+}
+
+/// The error of one chain, and the mean costs of its warm-up and then of its draws.
+pub struct Measured {
+    metric: Metric,
+    error: f64,
+    seconds: [f64; 2],
+    gradients: [f64; 2],
+}
+
+impl Measured {
+    /// The cost of one chain per core, each warming up and then drawing its share of what the precision needs.
+    pub fn cost(&self, precision: f64) -> Cost {
+        let cores = rayon::current_num_threads() as f64;
+        let lengths = (self.error / precision).powi(2) / cores;
+        Cost {
+            seconds: self.seconds[0] + lengths * self.seconds[1],
+            gradients: cores * (self.gradients[0] + lengths * self.gradients[1]),
+            error: self.error,
+            label: match self.metric {
+                Metric::Diagonal => "diagonal".into(),
+                Metric::LowRank => "low rank".into(),
+            },
+        }
+    }
 }
 
 /// One chain's quantities, with the costs of its warm-up and then of its draws.
