@@ -57,7 +57,9 @@ struct Rewind {
   }
 };
 
-Workspace& workspace() {
+// Every call starts here. A thread's first use of a thread-local can clobber vector registers in glibc before 2.40,
+// which is harmless inside a function call of its own.
+[[gnu::noinline]] Workspace& workspace() {
   static thread_local Workspace own;
   return own;
 }

@@ -27,6 +27,10 @@ const TBB_HEADERS: &str = "blocked_range concurrent_unordered_map global_control
 const FLAGS: &str = "-O3 -fPIC -pthread -w -fvisibility=hidden -ffp-contract=off -DNDEBUG -D_REENTRANT \
                      -DSTAN_THREADS -DTBB_INTERFACE_NEW -DBOOST_DISABLE_ASSERTS -DNO_FPRINTF_OUTPUT";
 
+/// Every operation on Stan's tape looks up a thread-local pointer. In a loaded library that is a function call on
+/// x86, unless this flag is given, which not every compiler knows.
+const FAST_THREAD_LOCALS: &str = "-mtls-dialect=gnu2";
+
 /// Each solver of SUNDIALS: a symbol that a model needs if it calls that solver, and its folder of sources.
 const SOLVERS: [(&str, &str); 3] =
     [("CVodeCreate", "cvodes"), ("IDACreate", "idas"), ("KINCreate", "kinsol")];
@@ -93,7 +97,7 @@ impl<'a> Source<'a> {
             let scratch = tempfile::tempdir_in(&root).map_err(unwritable(&root))?;
             let code = scratch.path().join("model.hpp");
             self.stanc(&[&format!("--o={}", code.display())])?;
-            let built = Compiler::new(&self.cmdstan, &flags, recipe, &root)?.build(
+            let built = Compiler::new(&self.cmdstan, flags, recipe, &root)?.build(
                 scratch.path(),
                 &library,
                 cancelled,
@@ -110,20 +114,24 @@ struct Compiler<'a> {
     cmdstan: &'a CmdStan,
     /// The program and any words after it, as in `ccache g++`.
     words: Vec<String>,
-    flags: &'a str,
+    flags: String,
     includes: Vec<PathBuf>,
     shared: PathBuf,
 }
 
 impl<'a> Compiler<'a> {
-    fn new(cmdstan: &'a CmdStan, flags: &'a str, recipe: Fingerprint, root: &Path) -> Result<Self> {
+    fn new(cmdstan: &'a CmdStan, flags: String, recipe: Fingerprint, root: &Path) -> Result<Self> {
         let name = variable("CXX").map_or("c++".into(), |name| name.to_string_lossy().into_owned());
         let words = match Path::new(&name).is_file() || name.trim().is_empty() {
             true => vec![name],
             false => name.split_whitespace().map(str::to_owned).collect(),
         };
         let mut own = Self { cmdstan, words, flags, includes: cmdstan.includes()?, shared: PathBuf::new() };
-        let key = recipe.with(own.ask("--version")?).with(cmdstan.root.as_os_str().as_encoded_bytes());
+        let version = own.ask(&["--version"])?.unwrap_or_default();
+        if own.ask(&[FAST_THREAD_LOCALS, "-Werror", "-E", "-x", "c++", "-"])?.is_some() {
+            own.flags = format!("{FAST_THREAD_LOCALS} {}", own.flags);
+        }
+        let key = recipe.with(version).with(cmdstan.root.as_os_str().as_encoded_bytes());
         own.shared = root.join(format!("shared-{key}"));
         Ok(own)
     }
@@ -134,11 +142,12 @@ impl<'a> Compiler<'a> {
         command
     }
 
-    fn ask(&self, option: &str) -> Result<String> {
-        let output = self.command().arg(option).stdin(Stdio::null()).output().map_err(|error| {
+    /// What the compiler prints, if it accepts these options.
+    fn ask(&self, options: &[&str]) -> Result<Option<String>> {
+        let output = self.command().args(options).stdin(Stdio::null()).output().map_err(|error| {
             input!("cannot run the C++ compiler `{}`: {error}. Install one, or name it in CXX", self.words[0])
         })?;
-        Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+        Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned()))
     }
 
     fn compile(&self, language: &str, source: &Path) -> Command {
@@ -209,7 +218,8 @@ impl<'a> Compiler<'a> {
         if cfg!(target_os = "linux") {
             command.args(["-s", "-Wl,-z,defs", "-Xlinker", "--version-script", "-Xlinker"]);
             command.arg(self.shared.join("exports"));
-            if Path::new(&self.ask("-print-file-name=libstdc++.a")?).is_absolute() {
+            if self.ask(&["-print-file-name=libstdc++.a"])?.is_some_and(|path| Path::new(&path).is_absolute())
+            {
                 command.arg("-static-libstdc++");
             }
         }

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use ububu_core::Result;
+use ububu_core::{Error, Result};
 
 use crate::input;
 
@@ -28,7 +28,7 @@ impl Data {
     pub fn open(path: &Path) -> Result<Self> {
         let text =
             if path == Path::new("-") { text_of(io::stdin()) } else { File::open(path).and_then(text_of) };
-        let text = text.map_err(|error| input!("cannot read {}: {error}", path.display()))?;
+        let text = text.map_err(unreadable(path))?;
         Self::from_json(&text).map_err(|error| input!("{}: {error}", path.display()))
     }
 
@@ -52,6 +52,10 @@ impl Data {
             .map_err(|error| input!("the data hold a NUL at byte {}", error.nul_position()))?;
         Ok(Self { json })
     }
+}
+
+pub(crate) fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| input!("cannot read {}: {error}", path.display())
 }
 
 /// The text of a file, by its byte-order mark if it has one.

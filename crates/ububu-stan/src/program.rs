@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -6,13 +6,14 @@ use std::sync::{Mutex, PoisonError};
 use ububu_core::{Fingerprint, Result};
 
 use crate::compile::Source;
-use crate::data::text_of;
+use crate::data::{text_of, unreadable};
 use crate::input;
 use crate::library::Library;
 use crate::outline::Outline;
 
-/// What each of the user's libraries held when this process loaded it.
-static LOADED: Mutex<BTreeMap<PathBuf, String>> = Mutex::new(BTreeMap::new());
+/// The user's libraries that this process has loaded. Loading one again would replace its stream for `print`, which
+/// another run may be using.
+static LOADED: Mutex<BTreeMap<PathBuf, Program>> = Mutex::new(BTreeMap::new());
 
 /// A Stan program, compiled and loaded.
 #[derive(Clone)]
@@ -28,29 +29,34 @@ impl Program {
     ///
     /// `cancelled` is asked on this thread every few milliseconds while the compiler runs.
     pub fn open(path: &Path, cancelled: &dyn Fn() -> bool) -> Result<Self> {
-        let unreadable = |error| input!("cannot read {}: {error}", path.display());
-        if path.extension().is_some_and(|extension| ["so", "dylib", "dll"].iter().any(|it| extension == *it))
-        {
-            let fingerprint = Fingerprint::default().with(fs::read(path).map_err(unreadable)?);
-            let absolute = path.canonicalize().map_err(unreadable)?;
-            let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-            // The system would hand back the code that it loaded before.
-            if loaded.get(&absolute).is_some_and(|earlier| *earlier != fingerprint.to_string()) {
-                return Err(input!(
-                    "{} has changed since this process loaded it: give it a new name",
-                    path.display()
-                ));
-            }
-            let library = Library::load(&absolute)?;
-            loaded.insert(absolute, fingerprint.to_string());
-            return Ok(Self { library, outline: Outline::UNKNOWN, fingerprint });
+        let extension = path.extension().unwrap_or_default();
+        if ["so", "dylib", "dll"].iter().any(|known| extension == *known) {
+            return Self::load(path);
         }
-        let source = Source::new(path, File::open(path).and_then(text_of).map_err(unreadable)?)?;
+        let source = Source::new(path, File::open(path).and_then(text_of).map_err(unreadable(path))?)?;
         let canonical = source.canonical()?;
         Ok(Self {
             library: Library::load(&source.library(&canonical, cancelled)?)?,
             outline: Outline::of(&canonical),
             fingerprint: Fingerprint::default().with(canonical),
         })
+    }
+
+    fn load(path: &Path) -> Result<Self> {
+        let fingerprint = Fingerprint::default().with(fs::read(path).map_err(unreadable(path))?);
+        let absolute = path.canonicalize().map_err(unreadable(path))?;
+        match LOADED.lock().unwrap_or_else(PoisonError::into_inner).entry(absolute) {
+            Entry::Vacant(entry) => {
+                let library = Library::load(entry.key())?;
+                Ok(entry.insert(Self { library, outline: Outline::UNKNOWN, fingerprint }).clone())
+            }
+            Entry::Occupied(entry) if entry.get().fingerprint.to_string() == fingerprint.to_string() => {
+                Ok(entry.get().clone())
+            }
+            // The system would hand back the code that it loaded before.
+            Entry::Occupied(_) => {
+                Err(input!("{} has changed since this process loaded it: give it a new name", path.display()))
+            }
+        }
     }
 }

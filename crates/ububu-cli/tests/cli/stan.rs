@@ -240,14 +240,14 @@ fn a_build_that_is_killed_leaves_no_part_of_a_file() {
     let script = folder.path().join("compiler.sh");
     fs::write(
         &script,
-        "[ \"$1\" = --version ] && exit\nfor last; do :; done\necho part > \"$last\"\nexec sleep 5",
+        "for last; do :; done\n[ \"${last#-}\" = \"$last\" ] || exit\necho part > \"$last\"\nexec sleep 5",
     )
     .unwrap();
     let mut command = stan(&FAULTS);
     command.env("UBUBU_CACHE", folder.path()).env("CXX", format!("sh {}", script.display()));
     command.timeout(Duration::from_secs(3)).assert().interrupted();
     // The next run neither waits for the first nor trusts what it began.
-    fs::write(&script, "[ \"$1\" = --version ] && exit\necho \"asked for $*\"\nexit 1").unwrap();
+    fs::write(&script, "echo \"asked for $*\"\nexit 1").unwrap();
     let outcome = command.timeout(Duration::from_secs(60)).assert().code(1);
     let message = String::from_utf8_lossy(&outcome.get_output().stderr);
     assert!(message.contains("asked for") && !message.contains("shim.cpp"), "{message}");
