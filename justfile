@@ -45,6 +45,6 @@ slurm profile="release":
     cargo build --workspace --bin ububu --profile {{ quote(profile) }}
     tests/slurm.sh "${CARGO_TARGET_DIR:-target}"/{{ quote(replace(profile, "dev", "debug")) }}/ububu
 
-# Run one benchmark: nuts, scaling, memory, kernels, tables, large or reproduce.
+# Run one benchmark: nuts, stan, scaling, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"

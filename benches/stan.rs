@@ -5,21 +5,24 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use ububu::{ModelError, Target};
-use ububu_benches::compare::{HEADINGS, Peer, time_ububu};
+use ububu_benches::compare::{Cost, HEADINGS, Peer, time_ububu};
 use ububu_stan::{Data, Posterior, Program, Selection};
 use ububu_tests::data;
 
 const PRECISIONS: [f64; 2] = [0.01, 0.003];
 
-/// Each posterior, with its runs of ububu at each precision and its chains of nuts-rs. Slow ones get fewer.
-const POSTERIORS: [(&str, [u64; 2], u64); 7] = [
-    ("kidiq", [40, 40], 40),
-    ("kilpisjarvi", [40, 40], 40),
-    ("sblrc", [40, 40], 40),
-    ("ark", [40, 40], 40),
-    ("eight_schools", [20, 8], 40),
-    ("garch", [12, 4], 24),
-    ("gp_pois_regr", [2, 2], 8),
+/// Each posterior, with its runs of ububu at each precision, and its chains of nuts-rs with the diagonal metric and
+/// the low-rank one. Slow posteriors get fewer, and so does a metric that is far behind the other.
+///
+/// With no runs at the finer precision, the cost at the coarser one is scaled up, its tuning included.
+const POSTERIORS: [(&str, [u64; 2], [u64; 2]); 7] = [
+    ("kidiq", [40, 40], [4, 100]),
+    ("kilpisjarvi", [40, 40], [2, 100]),
+    ("sblrc", [40, 40], [10, 100]),
+    ("ark", [40, 40], [6, 100]),
+    ("eight_schools", [24, 6], [120, 80]),
+    ("garch", [16, 3], [60, 20]),
+    ("gp_pois_regr", [3, 0], [10, 10]),
 ];
 
 /// Times ububu and nuts-rs on the same cores and the same compiled library. Compiling is outside both times.
@@ -42,7 +45,11 @@ fn main() -> ExitCode {
     let mut failed = false;
     for (name, runs, chains) in POSTERIORS {
         if (filters.is_empty() || filters.iter().any(|part| name.contains(part)))
-            && let Err(cause) = compare(name, runs.map(|runs| seeds.unwrap_or(runs)), seeds.unwrap_or(chains))
+            && let Err(cause) = compare(
+                name,
+                runs.map(|runs| seeds.unwrap_or(runs)),
+                chains.map(|chains| seeds.unwrap_or(chains)),
+            )
         {
             println!("| {name} | {cause} |");
             failed = true;
@@ -51,15 +58,24 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(failed))
 }
 
-fn compare(name: &str, runs: [u64; 2], chains: u64) -> Result<(), ModelError> {
+fn compare(name: &str, runs: [u64; 2], chains: [u64; 2]) -> Result<(), ModelError> {
     let Some(data) = data::path(&format!("posteriors/{name}.data.json")) else { return Ok(()) };
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/stan/{name}.stan"));
     let target =
         Posterior::new(&Program::open(&source, &|| false)?, &Data::open(&data)?, &Selection::default())?;
     let peer = Peer::time(&target, chains)?;
-    for (precision, runs) in PRECISIONS.into_iter().zip(runs) {
-        let cells = peer.cells(&time_ububu(&target, precision, runs)?, precision);
-        println!("| {name} | {} | {precision} | {runs}, {chains} | {cells} |", target.dim());
+    let coarse = time_ububu(&target, PRECISIONS[0], runs[0])?;
+    let fine = match (runs[1], PRECISIONS[0] / PRECISIONS[1]) {
+        (0, ratio) => Cost {
+            seconds: coarse.seconds * ratio * ratio,
+            gradients: coarse.gradients * ratio * ratio,
+            error: coarse.error / ratio,
+            label: format!("{}, scaled up", coarse.label),
+        },
+        (runs, _) => time_ububu(&target, PRECISIONS[1], runs)?,
+    };
+    for ((precision, runs), ours) in PRECISIONS.into_iter().zip(runs).zip([coarse, fine]) {
+        println!("| {name} | {} | {precision} | {runs} | {} |", target.dim(), peer.cells(&ours, precision));
     }
     Ok(())
 }

@@ -41,9 +41,12 @@ impl Cost {
 pub struct Peer([Measured; 2]);
 
 impl Peer {
-    /// Runs this many chains with each metric.
-    pub fn time(target: &dyn Target, seeds: u64) -> Result<Self, String> {
-        Ok(Self([time_nuts(target, Metric::Diagonal, seeds)?, time_nuts(target, Metric::LowRank, seeds)?]))
+    /// Runs this many chains with the diagonal metric, and with the low-rank one.
+    pub fn time(target: &dyn Target, [diagonal, low_rank]: [u64; 2]) -> Result<Self, String> {
+        Ok(Self([
+            time_nuts(target, Metric::Diagonal, diagonal)?,
+            time_nuts(target, Metric::LowRank, low_rank)?,
+        ]))
     }
 
     /// Table cells that set `ours` against the faster metric.
