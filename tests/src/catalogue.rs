@@ -80,6 +80,8 @@ pub fn cases() -> Vec<Case> {
         case("log-gamma-a3-d1", Covered, || Some(awkward::log_gamma(1, 3.0))),
         case("log-gamma-a1-d100", Covered, || Some(awkward::log_gamma(100, 1.0))),
         case("log-gamma-a3-d100", Covered, || Some(awkward::log_gamma(100, 3.0))),
+        case("log-gamma-a40-d10", Covered, || Some(awkward::log_gamma(10, 40.0))),
+        case("log-gamma-a400-d10", Covered, || Some(awkward::log_gamma(10, 400.0))),
         case("log-gamma-closure", Covered, || Some(awkward::log_gamma_closure(10, 3.0))),
         case("separation", Covered, || Some(awkward::separation())),
         case("zero-group", Covered, || Some(awkward::zero_group())),

@@ -12,5 +12,7 @@ pub mod truth;
 
 /// Runs the Rust code in the README and the manual.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../../README.md"), include_str!("../../docs/library.md"))]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/batch.md")]
 struct Manual;

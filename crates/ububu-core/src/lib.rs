@@ -8,6 +8,7 @@ mod error;
 mod factor;
 mod fingerprint;
 pub mod linalg;
+mod normals;
 pub mod parallel;
 mod potential;
 mod quantities;

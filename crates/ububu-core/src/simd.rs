@@ -30,17 +30,13 @@ const LN_2_LOW: f64 = 1.908_214_929_270_587_7e-10;
 const ROUNDER: f64 = 6_755_399_441_055_744.0;
 const TWO_TO_52: f64 = 4_503_599_627_370_496.0;
 
-/// 1/k! for k = `first`, `first + stride`, …, with the signs alternating if asked.
-const fn taylor<const N: usize>(first: usize, stride: usize, alternate: bool) -> [f64; N] {
-    let mut terms = [0.0; N];
-    let (mut factorial, mut k, mut filled) = (1.0, 0, 0);
-    while filled < N {
-        if k == first + filled * stride {
-            terms[filled] = if alternate && filled % 2 == 1 { -1.0 } else { 1.0 } / factorial;
-            filled += 1;
-        }
+/// 1/1!, 1/2!, ….
+const fn inverse_factorials<const N: usize>() -> [f64; N] {
+    let (mut terms, mut factorial, mut k) = ([0.0; N], 1.0, 0);
+    while k < N {
+        factorial *= (k + 1) as f64;
+        terms[k] = 1.0 / factorial;
         k += 1;
-        factorial *= k as f64;
     }
     terms
 }
@@ -59,7 +55,7 @@ fn polynomial<const N: usize>(x: f64, coefficients: [f64; N]) -> f64 {
 
 /// An integer below 2⁵² as a float. AVX2 has no instruction for this conversion.
 #[inline(always)]
-pub(crate) fn small_integer(bits: u64) -> f64 {
+fn small_integer(bits: u64) -> f64 {
     f64::from_bits(bits | TWO_TO_52.to_bits()) - TWO_TO_52
 }
 
@@ -69,7 +65,7 @@ pub fn exp(x: f64) -> f64 {
     let shifted = x.mul_add(LOG2_E, ROUNDER);
     let exponent = shifted - ROUNDER;
     let rest = exponent.mul_add(-LN_2_LOW, exponent.mul_add(-LN_2_HIGH, x));
-    let mantissa = polynomial(rest, const { taylor::<12>(1, 1, false) }).mul_add(rest, 1.0);
+    let mantissa = polynomial(rest, const { inverse_factorials::<12>() }).mul_add(rest, 1.0);
     let value = mantissa * f64::from_bits(shifted.to_bits().wrapping_add(1023) << 52);
     let value = if x < -708.0 { 0.0 } else { value };
     if x > 709.0 { f64::INFINITY } else { value }
@@ -94,7 +90,7 @@ pub fn ln_1p(x: f64) -> f64 {
 
 /// [`ln`] of a positive, finite, normal number.
 #[inline(always)]
-pub(crate) fn ln_of_normal(x: f64) -> f64 {
+fn ln_of_normal(x: f64) -> f64 {
     const ATANH: [f64; 10] = {
         let mut terms = [0.0; 10];
         let mut k = 0;
@@ -113,16 +109,6 @@ pub(crate) fn ln_of_normal(x: f64) -> f64 {
     let square = s * s;
     let small = s.mul_add(polynomial(square, ATANH).mul_add(square, -f), exponent * LN_2_LOW);
     exponent.mul_add(LN_2_HIGH, f + small)
-}
-
-/// The sine and cosine of an angle within ±π/4.
-#[inline(always)]
-pub(crate) fn sin_cos_of_small(angle: f64) -> (f64, f64) {
-    let square = angle * angle;
-    (
-        angle * polynomial(square, const { taylor::<8>(1, 2, true) }),
-        polynomial(square, const { taylor::<8>(0, 2, true) }),
-    )
 }
 
 /// The dot product of two slices of one length, summed in the same order on every CPU.

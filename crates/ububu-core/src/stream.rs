@@ -1,9 +1,7 @@
-use std::f64::consts::FRAC_PI_2;
-
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use crate::simd::{ln_of_normal, sin_cos_of_small, small_integer, vectorized};
+use crate::normals::{self, PAIRS};
 
 /// What a stream is for. Streams with different purposes are independent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,9 +46,6 @@ impl StreamKey {
         Stream { generator: ChaCha8Rng::from_seed(key), normals: [0.0; 2 * PAIRS], used: 2 * PAIRS }
     }
 }
-
-/// Normals are made this many pairs at a time, so short requests also run at vector speed.
-const PAIRS: usize = 128;
 
 /// A reproducible stream of uniform and normal numbers.
 #[derive(Clone, Debug)]
@@ -108,36 +103,7 @@ impl Stream {
     }
 
     fn refill(&mut self) {
-        let mut words = [0u64; PAIRS];
-        self.generator.fill(&mut words[..]);
-        let (first, second) = self.normals.split_at_mut(PAIRS);
-        vectorized(
-            #[inline(always)]
-            || {
-                // Three short passes overlap in the pipeline better than one long chain of dependent steps.
-                first.iter_mut().zip(&words).for_each(|(first, &word)| *first = radial_uniform(word));
-                first.iter_mut().for_each(|first| *first = ln_of_normal(*first));
-                for ((first, second), &word) in first.iter_mut().zip(second).zip(&words) {
-                    (*first, *second) = on_circle(word, (-2.0 * *first).sqrt());
-                }
-            },
-        );
+        normals::fill(&mut self.generator, &mut self.normals);
         self.used = 0;
     }
-}
-
-/// Box and Muller's method makes two normals from 64 bits. The top 40 set the radius, which reaches 7.5.
-#[inline(always)]
-fn radial_uniform(word: u64) -> f64 {
-    (small_integer(word >> 24) + 0.5) * 2f64.powi(-40)
-}
-
-/// The point at this radius whose angle comes from the low 24 bits.
-#[inline(always)]
-fn on_circle(word: u64, radius: f64) -> (f64, f64) {
-    // An angle in the right-hand quarter of the circle, which two more bits send to any quarter.
-    let fraction = (small_integer(word >> 2 & ((1 << 22) - 1)) + 0.5) * 2f64.powi(-22);
-    let (sine, cosine) = sin_cos_of_small((fraction - 0.5) * FRAC_PI_2);
-    let (across, along) = (radius * sine, f64::from_bits((radius * cosine).to_bits() ^ word << 63));
-    if word & 2 == 0 { (across, along) } else { (along, across) }
 }

@@ -26,6 +26,12 @@ struct Options {
     /// The method to ask for.
     #[arg(long, default_value = "auto")]
     method: Method,
+    /// Run this many replicas, whatever their precision.
+    #[arg(long)]
+    replicas: Option<u64>,
+    /// Merge each run from this many shards.
+    #[arg(long)]
+    shards: Option<u32>,
     /// The seconds after which a run is interrupted and its row fails.
     #[arg(long, default_value_t = 120)]
     patience: u64,
@@ -58,7 +64,8 @@ fn main() -> ExitCode {
         for &precision in &options.precisions {
             let (seeds, patience) =
                 (first..first + u64::from(options.runs), Duration::from_secs(options.patience));
-            let runs = Trial { precision, method: options.method, seeds, patience }.run(&*problem.target);
+            let Options { method, replicas, shards, .. } = options;
+            let runs = Trial { precision, method, replicas, shards, seeds, patience }.run(&*problem.target);
             let row = judge(case.promise, precision, &truths, &runs);
             let verdict = if row.failures.is_empty() {
                 "ok".into()

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use statrs::distribution::{ContinuousCDF, Normal};
 use ububu_core::flat;
 use ububu_core::simd::{add_scaled, vectorized};
-use ububu_mlmc::{Merge, Sum};
+use ububu_mlmc::{Merge, Stage, Sum};
 
 use super::Shape;
+use crate::Plan;
 
 /// The grid's nodes cover the whole line. They are 0.08 sds apart at the centre, and 0.19 at two sds.
 pub(super) const NODES: usize = 96;
@@ -70,11 +71,12 @@ impl Histogram {
         if quantities <= MAX_QUANTITIES { 8 * (NODES + 3) * quantities } else { 0 }
     }
 
-    /// The telescoped histogram of a run whose replicas each averaged this many `samples`. A level with few
-    /// states would add more noise than it takes away bias, and is left out.
-    pub fn of<E>(sum: &Sum<(E, Self)>, quantities: usize, samples: u64) -> Self {
-        let draws = |level| sum.pooled(level).map_or(0, |moments| moments.count() * samples);
-        let depth = 1 + (1..).take_while(|&level| draws(level) >= 300).count();
+    /// The telescoped histogram of a run, or of one of a job's `shards`. A level that expects few states in the
+    /// whole job would add more noise than it takes away bias, and is left out.
+    pub fn of<E>(sum: &Sum<(E, Self)>, plan: &Plan, shards: u32) -> Self {
+        let (quantities, samples) = (plan.readout.len(), plan.sampler.samples() as f64);
+        let draws = sum.stages().iter().map(Stage::size).sum::<f64>() * samples * f64::from(shards);
+        let depth = 1 + (1..).take_while(|&level| draws * plan.law.share(level) >= 300.0).count();
         let mut all = Self::new(quantities);
         for stage in sum.stages() {
             for level in stage.levels.iter().take(depth) {

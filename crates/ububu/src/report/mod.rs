@@ -183,8 +183,8 @@ impl Estimates {
             }),
             ..self.clone()
         };
-        let (evidence, histogram) =
-            (Evidence::of(plan, sum), Histogram::of(sum, model.names.len(), plan.sampler.samples()));
+        let shards = self.part.as_ref().map_or(1, |part| part.shard().count());
+        let (evidence, histogram) = (Evidence::of(plan, sum), Histogram::of(sum, plan, shards));
         let tallies = || {
             model.names.iter().enumerate().map(|(index, name)| Tally::of(plan, sum, &histogram, index, name))
         };

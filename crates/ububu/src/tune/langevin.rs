@@ -2,17 +2,18 @@ use ububu_core::{Error, Result};
 use ububu_dynamics::Dynamics;
 use ububu_mlmc::LevelLaw;
 
+use super::large::LARGE;
 use super::pilot::Pilot;
 use super::refit::misfit;
 use super::suitability::full_fall;
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::goal::Goal;
-use crate::readout::Readout;
+use crate::readout::{Kind, Readout};
 use crate::sampler::Setting;
 use crate::{Control, Gradients, Langevin, Method, Plan, Sampler};
 
 /// Below this misfit, theory predicts the finer levels better than a small pilot would.
-const NEARLY_GAUSSIAN: f64 = 0.12;
+pub(super) const NEARLY_GAUSSIAN: f64 = 0.12;
 
 /// Above this misfit the differences between levels have long tails, and coupled HMC is quicker.
 const FAR_FROM_GAUSSIAN: f64 = 0.45;
@@ -20,9 +21,71 @@ const FAR_FROM_GAUSSIAN: f64 = 0.45;
 /// In more dimensions than this, HMC's steps are so short that UBUBU is worth a slower plan.
 const HIGH_DIMENSION: usize = 200;
 
+/// The replicas of a run that needs no pilot.
+const FEW_REPLICAS: u64 = 64;
+
 /// Tunes UBUBU.
 pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
-    plan_with(tuner, survey, contracting_dynamics(tuner, survey)?, Gradients::Exact)
+    let contraction = contracting_dynamics(tuner, survey)?;
+    match unpiloted(tuner, survey, contraction)? {
+        Some(plan) => Ok(plan),
+        None => plan_with(tuner, survey, contraction, Gradients::Exact),
+    }
+}
+
+/// The plan for a posterior so near its Gaussian that the smallest run will do. A pilot would cost as much as
+/// that run, and only confirm what the survey's sample shows.
+fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f64)) -> Result<Option<Plan>> {
+    let (Goal::Precision(precision), Readout { kinds, residuals, kurtoses, .. }) =
+        (tuner.goal.get(), &survey.readout)
+    else {
+        return Ok(None);
+    };
+    let is_plain = tuner.requested == Method::Auto
+        && tuner.model.dim() <= LARGE
+        && !tuner.model.has_jumps
+        && kinds.iter().all(|&kind| kind == Kind::Ordinary);
+    if !is_plain || survey.misfit >= NEARLY_GAUSSIAN {
+        return Ok(None);
+    }
+    // As in any plan some ordinary noise is left, and more of it where there is precision to spare.
+    let kept = (5.0 * precision.min(0.01)).clamp(0.6 * survey.misfit, 3.0 * survey.misfit);
+    let left =
+        |(residuals, kurtosis): (&[f64; 2], &f64)| residuals[0].max(residuals[1] * (kurtosis - 1.0) / 4.0);
+    // Successive states are correlated, which at this step size about doubles the variance of their mean.
+    let cost = 2.0 * (largest(residuals.iter().zip(kurtoses).map(left)) + kept * kept);
+    let draws = (3.0 * cost / precision.powi(2)).max(least_draws(
+        tuner,
+        survey.misfit,
+        &survey.readout,
+        Control::Gradient,
+    ));
+    if draws > 2048.0 {
+        return Ok(None);
+    }
+    let samples = ((draws / FEW_REPLICAS as f64).ceil() as u64).max(6);
+    let langevin = Langevin { samples, ..short_chains(tuner, contraction, Gradients::Exact)? };
+    Ok(Some(Plan {
+        sampler: Sampler::Langevin(langevin),
+        law: LevelLaw::stratified(8.0 / FEW_REPLICAS as f64, tuner.decay(16.0, 16.0)),
+        least_replicas: FEW_REPLICAS,
+        variance_forecast: cost / samples as f64,
+        method: Method::Ububu,
+        reference: survey.reference.clone(),
+        readout: survey.readout.weakened(kept),
+        unseen_correction: unseen_correction(tuner, survey)?,
+        messages: Vec::new(),
+        posterior: Default::default(),
+    }))
+}
+
+/// The states that level 0 must average, whatever the precision, for the quantiles and for the long tail.
+fn least_draws(tuner: &Tuner<'_>, misfit: f64, readout: &Readout, control: Control) -> f64 {
+    let residual = match control {
+        Control::None => 1.0,
+        _ => largest(readout.residuals.iter().map(|residuals| residuals[0])),
+    };
+    tuner.draws_for_quantiles(residual).max(1e5 * misfit.powi(2))
 }
 
 /// Tunes UBUBU with these gradients, from what [`contracting_dynamics`] found.
@@ -52,11 +115,7 @@ pub(super) fn plan_with(
     let least_cost = (80.0 * misfit.powi(4)).max(f64::from(has_events)) / worth;
     let draws =
         (pilot.worst_variance(first_share, decay) * pilot_samples).max(least_cost) / precision.powi(2);
-    let residual = match langevin.control {
-        Control::None => 1.0,
-        _ => largest(readout.residuals.iter().map(|residuals| residuals[0])),
-    };
-    let least_draws = tuner.draws_for_quantiles(residual).max(1e5 * misfit.powi(2)) / worth;
+    let least_draws = least_draws(tuner, misfit, &readout, langevin.control) / worth;
 
     // Long replicas spread the burn-in, and many replicas make the intervals hold.
     let burn_in = langevin.burn_in.max(langevin.burn_in_growth) as f64;
@@ -82,6 +141,32 @@ pub(super) fn plan_with(
     })
 }
 
+/// Chains with just enough burn-in for the rate at which they contract.
+fn short_chains(
+    tuner: &Tuner<'_>,
+    (dynamics, step_size, rate): (Dynamics, f64, f64),
+    gradients: Gradients,
+) -> Result<Langevin> {
+    let (settings, full_fall) = (tuner.settings, full_fall(dynamics.scheme, gradients));
+    // The error that burn-in leaves must fall faster than that of the step size.
+    let growth = ((full_fall + 4.0).ln() / (rate * step_size)).ceil() as u64;
+    if let Some(given) = settings.burn_in_growth.filter(|&given| given > 0 && 3 * given < growth) {
+        return Err(Error::Unreliable(format!(
+            "a burn_in_growth of {given} is too short for the levels to converge here: it needs about {growth}"
+        )));
+    }
+    Ok(Langevin {
+        dynamics,
+        step_size,
+        burn_in: settings.burn_in.unwrap_or((2 * growth).div_ceil(3)),
+        burn_in_growth: settings.burn_in_growth.unwrap_or(growth),
+        samples: (2 * growth).max(8),
+        control: settings.control.unwrap_or(Langevin::best_control(dynamics, gradients)),
+        gradients,
+        block_width: tuner.block_width(),
+    })
+}
+
 /// Pilots the first levels, and halves the step size until the finer ones are small corrections.
 fn piloted(
     tuner: &Tuner<'_>,
@@ -95,23 +180,7 @@ fn piloted(
         if survey.misfit < NEARLY_GAUSSIAN && full_fall == 16.0 { &[32, 8] } else { &[32, 16, 8] };
     let mut halvings_left = if settings.step_size.is_some() { 0 } else { 3 };
     loop {
-        // The error that burn-in leaves must fall faster than that of the step size.
-        let growth = ((full_fall + 4.0).ln() / (rate * step_size)).ceil() as u64;
-        if let Some(given) = settings.burn_in_growth.filter(|&given| given > 0 && 3 * given < growth) {
-            return Err(Error::Unreliable(format!(
-                "a burn_in_growth of {given} is too short for the levels to converge here: it needs about {growth}"
-            )));
-        }
-        let langevin = Langevin {
-            dynamics,
-            step_size,
-            burn_in: settings.burn_in.unwrap_or((2 * growth).div_ceil(3)),
-            burn_in_growth: settings.burn_in_growth.unwrap_or(growth),
-            samples: (2 * growth).max(8),
-            control: settings.control.unwrap_or(Langevin::best_control(dynamics, gradients)),
-            gradients,
-            block_width: tuner.block_width(),
-        };
+        let langevin = short_chains(tuner, (dynamics, step_size, rate), gradients)?;
         let sum = tuner.pilot(
             &Sampler::Langevin(langevin),
             Setting { readout, ..survey.setting(tuner) },

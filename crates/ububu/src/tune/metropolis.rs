@@ -7,6 +7,7 @@ use ububu_mlmc::{LevelLaw, Sum};
 use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::goal::Goal;
+use crate::readout::Kind;
 use crate::sampler::{Extra, Setting};
 use crate::{Method, Metropolis, Plan, Sampler};
 
@@ -59,8 +60,10 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let pilot_samples = schedule.samples as f64;
     let cost_of_precision =
         largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
-    let (draws, least_draws) =
-        (cost_of_precision / tuner.precision().powi(2), tuner.draws_for_quantiles(1.0));
+    // The outer quantiles of a heavy tail lie where the density is low, and are the noisier for it.
+    let thinness = if survey.readout.kinds.contains(&Kind::HeavyTailed) { 5.0 } else { 1.0 };
+    let least_draws = thinness * tuner.draws_for_quantiles(1.0);
+    let draws = cost_of_precision / tuner.precision().powi(2);
     let samples = match tuner.goal.get() {
         Goal::Replicas(_) => 5.0 * pilot_samples,
         Goal::Precision(_) | Goal::Seconds(_) => {
@@ -70,10 +73,11 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     schedule.samples = settings.samples.unwrap_or(samples as u64);
     let (samples, replicas) = (schedule.samples as f64, draws / schedule.samples as f64);
     schedule.patience = tuner.patience_for(replicas, schedule.patience);
-    // A coarse run has too few pairs to come upon a funnel's slow ones. Where meeting times are spread out and
-    // tails are long, time more of them.
+    // A coarse run has too few pairs to come upon a funnel's slow ones. Where meeting times are spread out, and
+    // either they or the tails are long, time more of them.
     let is_spread = schedule.burn_in >= (3 * Meetings::of(&sum).quantile(0.5)).max(12);
-    if tuner.precision() > 0.01 && is_spread && largest(survey.readout.kurtoses.iter().copied()) > 5.0 {
+    let is_long = schedule.burn_in >= 40 || largest(survey.readout.kurtoses.iter().copied()) > 5.0;
+    if tuner.precision() > 0.01 && is_spread && is_long {
         pilot(Schedule { burn_in: 3, samples: 1, lag: 3, ..schedule }, NEAR, 2048)?;
     }
     Ok(Plan {

@@ -2,6 +2,7 @@ use ndarray::{Array1, Axis};
 use ububu_core::{Result, Stream};
 use ububu_dynamics::{Chains, Dynamics, Integrator, Phase};
 
+use super::langevin::NEARLY_GAUSSIAN;
 use super::{Survey, Tuner, WIDE, largest};
 
 /// Pairs of chains at one step size, on shared noise, from independent wide starts.
@@ -40,7 +41,9 @@ impl Tuner<'_> {
             (Array1::ones(dim), 4.0)
         };
         // A log-concave density near its Gaussian hides no region where chains part, so a small probe will do.
-        let is_easy = model.target.is_log_concave() && survey.misfit < 0.25;
+        // So will it for one that is declared smooth and is nearer still.
+        let is_easy = (model.target.is_log_concave() && survey.misfit < 0.25)
+            || (model.target.is_smooth() && survey.misfit < NEARLY_GAUSSIAN);
         let (blocks, width, wanted_fall) = if is_easy { (2, 8, 1e3f64.ln()) } else { (4, 16, 1e4f64.ln()) };
         let integrator = Integrator::new(dynamics, step_size)?;
         let start = |_| {

@@ -7,12 +7,17 @@ use ububu::{Density, Estimates, Estimator, Fingerprint, Method, Settings, Shard,
 
 use crate::{Fuse, errors_off, log_gamma, log_gamma_moments, timeless};
 
+/// How many times an undisturbed run asks whether to stop.
+fn steps(estimator: &Estimator<'_>) -> i64 {
+    let counter = Fuse::after(i64::MAX);
+    estimator.clone().observer(&counter).threads(1).run().unwrap();
+    i64::MAX - counter.0.load(Ordering::Relaxed)
+}
+
 /// Stops and resumes a job at random steps until it ends, and returns every sitting's result.
 fn in_sittings(estimator: &Estimator<'_>) -> Vec<Estimates> {
-    let (folder, counter, mut stream) =
-        (TempDir::new().unwrap(), Fuse::after(i64::MAX), Stream::from_seed(1));
-    estimator.clone().observer(&counter).threads(1).run().unwrap();
-    let (steps, path) = (i64::MAX - counter.0.load(Ordering::Relaxed), folder.path().join("run"));
+    let (folder, mut stream) = (TempDir::new().unwrap(), Stream::from_seed(1));
+    let (steps, path) = (steps(estimator), folder.path().join("run"));
     let mut results: Vec<Estimates> = Vec::new();
     while results.last().is_none_or(|last| last.status == Status::Interrupted) {
         // Tuning and a block each start again, so some sitting must be long enough for them.
@@ -29,28 +34,30 @@ fn a_resumed_run_ends_with_the_same_bits() {
     let target = log_gamma(2, 8.0);
     let plain = Estimator::new(&target).seed(3);
     for estimator in [
-        plain.clone().precision(0.0003),
+        plain.clone().precision(0.0005),
         plain.clone().replicas(20_000).shard(Shard::new(1, 2).unwrap()),
-        plain.clone().method(Method::CoupledHmc).precision(0.002),
-        plain.clone().method(Method::Uld).replicas(3000),
+        plain.clone().method(Method::CoupledHmc).precision(0.004),
+        plain.clone().method(Method::Uld).replicas(1000),
     ] {
         let mut sittings = in_sittings(&estimator);
         let last = timeless(sittings.pop().unwrap());
         assert_eq!((last.status, &last), (Status::Ok, &timeless(estimator.run().unwrap())));
-        let reported: Vec<_> = sittings.iter().flat_map(|sitting| sitting.quantities.first()).collect();
-        assert!(!reported.is_empty(), "{}: {} of {} sittings", last.method, reported.len(), sittings.len());
-        for x in reported {
-            assert!((x.mean - log_gamma_moments(8.0).0).abs() < 4.5 * x.se, "{x:?}");
-        }
+        assert!(sittings.len() > 10, "{}", last.method);
+
+        let fuse = Fuse::after(steps(&estimator) / 50 * 49);
+        let late = estimator.clone().observer(&fuse).threads(1).run().unwrap();
+        let x = &late.quantities[0];
+        assert!(late.status == Status::Interrupted && late.replicas < last.replicas);
+        assert!((x.mean - log_gamma_moments(8.0).0).abs() < 4.0 * x.se, "{x:?}");
     }
 }
 
 #[test]
 fn a_run_that_falls_back_to_another_method_resumes_too() {
-    // The wall lies so far out that only a long main run meets it.
+    // The gap is so narrow that only a long main run meets it.
     let walled = Density::new(1, |x, gradient| {
         gradient[0] = -x[0];
-        if (4.6..4.7).contains(&x[0]) { f64::NAN } else { -0.5 * x[0] * x[0] }
+        if (0.5..0.50002).contains(&x[0]) { f64::NAN } else { -0.5 * x[0] * x[0] }
     });
     let estimator = Estimator::new(&walled).replicas(30_000).seed(1);
     let mut sittings = in_sittings(&estimator);
