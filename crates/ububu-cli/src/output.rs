@@ -64,6 +64,7 @@ impl Outputs {
         if !is_quiet {
             results.push(print(&format!("{report}\n")));
         }
+        results.extend(report.estimates.unsaved.clone().map(|cause| Err(Error::Write(cause))));
         let verdict = match report.estimates.status {
             Status::Ok => Outcome::Success,
             Status::Interrupted => Outcome::Interrupted.because(&cause),

@@ -60,6 +60,8 @@ impl Example {
                 Box::new(football(&results)?)
             }
         };
-        options.estimate(&*target, None, fingerprint, observer)
+        // The same data may lie at another path.
+        let parameters = Some(self).filter(|_| !matches!(self, Self::Football { .. }));
+        options.estimate_described(&*target, None, fingerprint, &parameters, observer)
     }
 }

@@ -62,7 +62,7 @@ pub fn fit(
     let building = clock.elapsed().as_secs_f64();
 
     let further = predictions.as_ref().map(|predictions| predictions as &dyn Quantities);
-    let mut report = options.estimate(&model, further, data, observer)?;
+    let mut report = options.estimate_described(&model, further, data, specification, observer)?;
     let estimates = &mut report.estimates;
     estimates.seconds += building;
     let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();

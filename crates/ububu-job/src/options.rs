@@ -64,12 +64,24 @@ impl Options {
         data: Fingerprint,
         observer: &dyn Observer,
     ) -> Result<Report> {
+        self.estimate_described(target, further, data, &(), observer)
+    }
+
+    /// As [`estimate`](Self::estimate), for a target that a `description` defines together with its data.
+    pub(crate) fn estimate_described(
+        &self,
+        target: &dyn Target,
+        further: Option<&dyn Quantities>,
+        data: Fingerprint,
+        description: &impl Serialize,
+        observer: &dyn Observer,
+    ) -> Result<Report> {
         let derived = (!self.estimates.is_empty())
             .then(|| Derived::new(target, further, &self.estimates))
             .transpose()?;
         let [checkpoint, save_plan, use_plan] =
             [&self.checkpoint, &self.save_plan, &self.use_plan].map(|path| Some(self.expand(path.as_ref()?)));
-        let fingerprint = self.estimates.iter().fold(data.clone(), Fingerprint::with);
+        let fingerprint = data.clone().with_fields(&self.estimates).with_fields(description);
         let mut estimator =
             self.applied(Estimator::new(target))?.observer(observer).fingerprint(&fingerprint);
         estimator = checkpoint.iter().fold(estimator, Estimator::checkpoint);
@@ -81,7 +93,8 @@ impl Options {
             use_plan.map_or_else(|| estimator.run(), |path| estimator.run_plan(&Plan::open(path)?))?;
         let options = Self { seed: Some(estimates.seed), ..self.clone() };
         let version = env!("CARGO_PKG_VERSION").into();
-        let job = Record { version, model: None, options, data: data.to_string(), notes: Vec::new() };
+        let job =
+            Record { version, model: None, options, shards: None, data: data.to_string(), notes: Vec::new() };
         Ok(Report { estimates, regression: None, job: Some(job) })
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytes;
 use serde::{Deserialize, Serialize};
-use ububu::{Error, Estimates, Result};
+use ububu::{Error, Estimates, Result, Shard};
 use ububu_models::{Family, Link, Prior};
 
 use crate::{Model, Options};
@@ -38,6 +38,8 @@ pub struct Record {
     pub model: Option<Model>,
     /// The options, with the seed that was used.
     pub options: Options,
+    /// The number of parts, if the result was merged from shards.
+    pub shards: Option<u32>,
     /// The fingerprint of the data.
     pub data: String,
     /// The messages that concern the model and its data, and so belong to a merged result too.
@@ -111,9 +113,13 @@ impl Report {
     pub fn merge(parts: Vec<Self>) -> Result<Self> {
         let mut estimates = Estimates::merge(parts.iter().map(|part| &part.estimates))?;
         let index = |part: &Self| part.estimates.part.as_ref().map(|part| part.shard().index());
-        let first = parts.into_iter().min_by_key(index).expect("an empty merge is refused");
-        let notes = first.job.iter().flat_map(|job| job.notes.clone());
-        estimates.messages.splice(0..0, notes);
+        let mut first = parts.into_iter().min_by_key(index).expect("an empty merge is refused");
+        if let Some(job) = &mut first.job {
+            estimates.messages.splice(0..0, job.notes.clone());
+            job.shards = job.options.shard.take().map(Shard::count);
+            (job.options.checkpoint, job.options.checkpoint_every, job.options.save_plan) =
+                (None, None, None);
+        }
         Ok(Self { estimates, ..first })
     }
 }

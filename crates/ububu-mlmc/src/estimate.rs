@@ -46,9 +46,17 @@ impl Estimate {
     /// How many standard errors a symmetric interval spans on each side, by Student's t.
     pub fn critical_value(&self, confidence: f64) -> f64 {
         let level = 0.5 + 0.5 * confidence;
-        match StudentsT::new(0.0, 1.0, self.degrees_of_freedom) {
-            Ok(student) if self.degrees_of_freedom < 2000.0 => student.inverse_cdf(level),
-            _ => Normal::standard().inverse_cdf(level),
+        let (normal, freedom) = (Normal::standard().inverse_cdf(level), self.degrees_of_freedom);
+        let square = normal * normal;
+        match StudentsT::new(0.0, 1.0, freedom) {
+            Ok(student) if freedom < 10.0 + 3.0 * square => student.inverse_cdf(level),
+            // Fisher's series in 1/ν is then good to four digits, and a hundred times quicker than that search.
+            _ => {
+                let first = (square + 1.0) / 4.0;
+                let second = ((5.0 * square + 16.0) * square + 3.0) / 96.0;
+                let third = (((3.0 * square + 19.0) * square + 17.0) * square - 15.0) / 384.0;
+                normal * (1.0 + (first + (second + third / freedom) / freedom) / freedom)
+            }
         }
     }
 

@@ -32,6 +32,17 @@ impl<E> Progress<E> {
         self.stages().flat_map(|stage| &stage.levels).map(|level| level.work).sum()
     }
 
+    /// Whether its budget is spent.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// The sum as it stood before the last [extension](Self::extend), if there was one.
+    pub fn into_earlier_sum(mut self) -> Option<Sum<E>> {
+        self.finished.stages.truncate(self.inherited);
+        Self { open: None, is_complete: false, ..self }.into_sum()
+    }
+
     /// Reopens a complete run for a further budget. What it holds keeps the weight `kept`, which is below 1
     /// and must not depend on its replicas, and the stages to come share the rest.
     pub fn extend(&mut self, kept: f64) {

@@ -28,6 +28,11 @@ impl Report {
         py.detach(|| ububu_job::Report::merge(parts)).map(Self).map_err(exception)
     }
 
+    /// Why the last checkpoint or the plan could not be written.
+    fn unsaved(&self) -> Option<String> {
+        self.0.estimates.unsaved.clone()
+    }
+
     fn to_json(&self) -> String {
         self.0.to_json()
     }

@@ -10,7 +10,7 @@ use ububu_mlmc::{Budget, Progress};
 use crate::goal::Goal;
 use crate::identity::{Identity, differ};
 use crate::sampler::Extra;
-use crate::store::CHECKPOINT;
+use crate::store::{CHECKPOINT, header};
 use crate::{Method, Plan, Shard};
 
 /// The job that a checkpoint belongs to.
@@ -37,6 +37,8 @@ pub(crate) struct MainRun {
     pub plan: Plan,
     pub seed: u64,
     pub goal: Goal,
+    /// The goals that it reached before it was extended to that one.
+    pub earlier_goals: Vec<Goal>,
     /// What is to be spent since the last extension.
     pub budget: Budget,
     /// The replicas of the budgets before that, if they were counts.
@@ -87,6 +89,8 @@ pub(crate) struct Saver {
     owner: Owner,
     /// The time between saves, if the user chose it.
     period: Option<Duration>,
+    /// The file as this job last left or found it.
+    header: Option<Vec<u8>>,
     last: Instant,
     wait: Duration,
 }
@@ -97,6 +101,7 @@ impl Saver {
             path: path.into(),
             owner,
             period,
+            header: header(path),
             last: Instant::now(),
             wait: period.unwrap_or(Duration::from_secs(1)),
         }
@@ -108,7 +113,13 @@ impl Saver {
 
     pub fn save(&mut self, seconds: f64, run: &MainRun, progress: &Progress<Extra>) -> Result<()> {
         let clock = Instant::now();
-        CHECKPOINT.save(&self.path, &(&self.owner, seconds, run, progress))?;
+        if header(&self.path).is_some_and(|found| Some(found) != self.header) {
+            return Err(Error::Write(format!(
+                "another process has written {}. Give each job, and each shard, a checkpoint of its own",
+                self.path.display()
+            )));
+        }
+        self.header = Some(CHECKPOINT.save(&self.path, &(&self.owner, seconds, run, progress))?);
         // However large the file or slow the disk, saving takes under 1% of the time.
         self.wait = self.period.unwrap_or((100 * clock.elapsed()).max(Duration::from_secs(1)));
         self.last = Instant::now();

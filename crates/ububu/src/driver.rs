@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use ububu_core::{Error, Result};
-use ububu_mlmc::{Budget, Progress, Scheduler, Telescope};
+use ububu_mlmc::{Budget, Progress, Scheduler, Sum, Telescope};
 
 use crate::checkpoint::{Checkpoint, Failure, MainRun, Saver};
 use crate::goal::Goal;
@@ -130,7 +130,16 @@ impl<'a> Driver<'a> {
         let timed = |seconds| tuner.replicas_within(&plan, seconds - self.seconds());
         let budget = goal.budget(&plan, self.shard(), timed)?;
         let (work_before, failures) = (self.scheduler.work(), self.failures.clone());
-        let run = MainRun { plan, seed, goal, budget, earlier_replicas: 0, work_before, failures };
+        let run = MainRun {
+            plan,
+            seed,
+            goal,
+            earlier_goals: Vec::new(),
+            budget,
+            earlier_replicas: 0,
+            work_before,
+            failures,
+        };
         let progress = Progress::default();
         self.save(&run, &progress)?;
         self.conclude(run, progress)
@@ -140,25 +149,73 @@ impl<'a> Driver<'a> {
     fn conclude(&mut self, mut run: MainRun, mut progress: Progress<Extra>) -> Result<()> {
         self.report.method = run.plan.method;
         self.report.messages.clone_from(&run.plan.messages);
-        let mut outcome = self.advance(&run, &mut progress);
-        if outcome.is_ok() && self.extend(&mut run, &mut progress)? {
-            outcome = self.advance(&run, &mut progress);
-        }
-        if let Ok(()) | Err(Error::Interrupted) = outcome {
-            self.save(&run, &progress)?;
-            if let Some(sum) = progress.into_sum() {
-                let goal = outcome.is_ok().then_some(run.goal);
-                let filled = self.report.fill(self.model, &run.plan, &sum, goal);
-                outcome = outcome.and(filled);
+        let (outcome, sum) = if self.is_coarser_than(run.goal) && !progress.is_complete() {
+            (Ok(()), self.withdraw(&mut run, progress)?)
+        } else {
+            let outcome =
+                self.advance(&run, &mut progress).and_then(|()| self.extend(&mut run, &mut progress));
+            if let Ok(()) | Err(Error::Interrupted) = outcome {
+                // From here on a file that cannot be written must not cost the result too.
+                self.report.unsaved = self.save(&run, &progress).err().map(|error| error.to_string());
             }
-        }
-        match (outcome, self.options.save_plan) {
-            (Err(Error::Unreliable(cause)), _) => {
-                Err(self.fail(Failure { method: run.plan.method, cause, work: self.scheduler.work() }))
+            (outcome, progress.into_sum())
+        };
+        let is_stopped = matches!(outcome, Err(Error::Interrupted));
+        let checked = match (outcome, sum) {
+            (Ok(()) | Err(Error::Interrupted), Some(sum)) => {
+                self.report.fill(self.model, &run.plan, &sum, (!is_stopped).then_some(run.goal))
             }
-            (outcome @ (Ok(()) | Err(Error::Interrupted)), Some(path)) => run.plan.save(path).and(outcome),
+            (Err(Error::Interrupted), None) => Ok(()),
             (outcome, _) => outcome,
+        };
+        match checked {
+            Ok(()) => self.finish(&run),
+            Err(Error::Unreliable(cause)) if is_stopped => {
+                self.report.messages.push(format!("so far, {cause}"))
+            }
+            Err(Error::Unreliable(cause)) => {
+                return Err(self.fail(Failure {
+                    method: run.plan.method,
+                    cause,
+                    work: self.scheduler.work(),
+                }));
+            }
+            Err(error) => return Err(error),
         }
+        if is_stopped { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Saves the plan of a run that passed its checks, and says if the job's own goal would not repeat it.
+    fn finish(&mut self, run: &MainRun) {
+        if let Some(Err(error)) = self.options.save_plan.map(|path| run.plan.save(path)) {
+            self.report.unsaved.get_or_insert(error.to_string());
+        }
+        if run.goal != self.options.goal || !run.earlier_goals.is_empty() {
+            let goals: Vec<_> = run.earlier_goals.iter().chain([&run.goal]).map(Goal::to_string).collect();
+            self.report
+                .messages
+                .push(format!("the checkpoint's run aimed for {}", goals.join(", and then for ")));
+        }
+    }
+
+    fn is_coarser_than(&self, goal: Goal) -> bool {
+        self.options.goal.effort_beside(goal).is_some_and(|effort| effort < 1.0)
+    }
+
+    /// What an unfinished run has for a job that asks for less: the result that it was extended from. The
+    /// checkpoint is left as it is.
+    fn withdraw(&self, run: &mut MainRun, progress: Progress<Extra>) -> Result<Option<Sum<Extra>>> {
+        let asked = self.options.goal;
+        match run.earlier_goals.pop() {
+            Some(earlier) if earlier == asked || self.is_coarser_than(earlier) => run.goal = earlier,
+            _ => {
+                return Err(Error::Input(format!(
+                    "the checkpoint is on its way to {}, and cannot stop at {asked}. Finish it, or use another file",
+                    run.goal
+                )));
+            }
+        }
+        Ok(progress.into_earlier_sum())
     }
 
     fn advance(&mut self, run: &MainRun, progress: &mut Progress<Extra>) -> Result<()> {
@@ -172,23 +229,27 @@ impl<'a> Driver<'a> {
         telescope.resume(&plan.sampler.levels(setting)?, run.budget, scheduler, progress, after_block)
     }
 
-    /// Reopens a complete run if the job asks for more than it was made for. The old replicas' weight follows
-    /// from the two goals alone, so the result stays unbiased.
-    fn extend(&self, run: &mut MainRun, progress: &mut Progress<Extra>) -> Result<bool> {
+    /// Takes a complete run further, if the job asks for more than it was made for. The old replicas' weight
+    /// follows from the goals and the counts alone, so the result stays unbiased.
+    fn extend(&mut self, run: &mut MainRun, progress: &mut Progress<Extra>) -> Result<()> {
         let goal = self.options.goal;
-        let Some(effort) = goal.effort_beside(run.goal).filter(|&effort| effort > 1.0) else {
-            return Ok(false);
-        };
-        run.budget = match (goal, run.budget) {
-            (Goal::Replicas(_) | Goal::Seconds(_), Budget::Replicas(latest)) => {
+        let Some(effort) = goal.effort_beside(run.goal).filter(|&effort| effort > 1.0) else { return Ok(()) };
+        let work = self.scheduler.work();
+        let timed = |seconds| self.tuner().replicas_within(&run.plan, seconds * (1.0 - 1.0 / effort));
+        let (budget, kept) = match (goal.budget(&run.plan, self.shard(), timed)?, run.budget) {
+            (Budget::Replicas(count), Budget::Replicas(latest)) => {
                 run.earlier_replicas += latest;
-                Budget::Replicas((run.earlier_replicas as f64 * (effort - 1.0)).round().max(2.0) as u64)
+                let done = if let Goal::Replicas(_) = goal { run.earlier_replicas } else { 0 };
+                let more = count.saturating_sub(done).max(2);
+                (Budget::Replicas(more), run.earlier_replicas as f64 / (run.earlier_replicas + more) as f64)
             }
-            _ => goal.budget(&run.plan, self.shard(), |_| Ok(0))?,
+            (budget, _) => (budget, 1.0 / effort),
         };
-        run.goal = goal;
-        progress.extend(1.0 / effort);
-        Ok(true)
+        run.work_before += self.scheduler.work() - work;
+        run.earlier_goals.push(std::mem::replace(&mut run.goal, goal));
+        run.budget = budget;
+        progress.extend(kept);
+        self.advance(run, progress)
     }
 
     fn save(&mut self, run: &MainRun, progress: &Progress<Extra>) -> Result<()> {

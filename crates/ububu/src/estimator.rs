@@ -151,6 +151,9 @@ impl<'a> Estimator<'a> {
 
     /// Tunes only. A posterior that defeats the method gives [`Error::Unreliable`].
     pub fn plan(&self) -> Result<Plan> {
+        if self.checkpoint.or(self.save_plan).is_some() {
+            return Err(Error::Input("tuning alone writes no file. Save the plan that it returns".into()));
+        }
         self.drive(self.seed, |driver| {
             driver.posterior = Signature::of(driver.model, &self.fingerprint)?;
             driver.plan()
@@ -159,7 +162,7 @@ impl<'a> Estimator<'a> {
     }
 
     /// Runs a plan made for the same target and test functions, with no tuning. Another's is refused, since
-    /// the checks that made it safe would not apply.
+    /// the checks that made it safe would not apply. [Settings](Self::settings) have already had their effect.
     pub fn run_plan(&self, plan: &Plan) -> Result<Estimates> {
         let rule = format!("auto or the plan's {}", plan.method);
         require([Method::Auto, plan.method].contains(&self.method), "the method", &rule, self.method)?;
@@ -202,7 +205,7 @@ impl<'a> Estimator<'a> {
             let owner = Owner {
                 identity,
                 shard: self.shard.unwrap_or(Shard::WHOLE),
-                settings: self.settings.fingerprint().to_string(),
+                settings: Fingerprint::default().with_fields(&self.settings).to_string(),
             };
             checkpoint.map(|checkpoint| checkpoint.require_owner(path, &owner, self.goal)).transpose()?;
             driver.saver = Some(Saver::new(path, owner, self.checkpoint_every));
@@ -238,6 +241,7 @@ impl<'a> Estimator<'a> {
         let outcome = guard.inline(|_| work(&mut driver));
         driver.report.gradient_evaluations = scheduler.work();
         driver.report.seconds = driver.seconds();
+        driver.report.seal(driver.failures);
         Ok((outcome, driver.report))
     }
 

@@ -42,11 +42,16 @@ impl Signature {
             let (value, size) = (dot(terms, &weights[..terms.len()]), dot(terms, terms).sqrt());
             if size.is_finite() { (value, size) } else { (0.0, 0.0) }
         };
+        // A change in a prior can be lost in a large density, but shows in its differences.
+        let rises = densities.map(|density| match density - densities[0] {
+            rise if rise.is_finite() => (rise, rise.abs() + 1e-6 * density.abs()),
+            _ => (0.0, 0.0),
+        });
         let probes = (0..REACHES.len()).flat_map(|point| {
             [&densities[point..=point], row(&gradients, point), row(&values, point)].map(probe)
         });
         let names = model.names.iter().fold(Fingerprint::default().with(dim.to_string()), Fingerprint::with);
-        Ok(Self { data: data.to_string(), names: names.to_string(), probes: probes.collect() })
+        Ok(Self { data: data.to_string(), names: names.to_string(), probes: probes.chain(rises).collect() })
     }
 
     /// What differs, if anything does. Another processor may round the probes differently.

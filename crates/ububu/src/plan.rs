@@ -40,7 +40,7 @@ impl Plan {
     /// Writes the plan. It replaces an earlier plan, but no other file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         PLAN.check_replaceable(path.as_ref())?;
-        PLAN.save(path.as_ref(), self)
+        PLAN.save(path.as_ref(), self).map(drop)
     }
 
     /// The method that will run, which is never `auto`.

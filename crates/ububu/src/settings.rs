@@ -1,5 +1,5 @@
 use serde::Serialize;
-use ububu_core::{Error, Fingerprint, Reference, Result};
+use ububu_core::{Error, Reference, Result};
 use ububu_dynamics::Dynamics;
 use ububu_mlmc::Sampling;
 
@@ -47,13 +47,6 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// It covers only the values that are set, so that adding a setting leaves old checkpoints usable.
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
-        let values = serde_json::json!(self);
-        let set = values.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
-        set.fold(Fingerprint::default(), |all, (name, value)| all.with(name).with(value.to_string()))
-    }
-
     pub(crate) fn validate(&self, method: Method) -> Result<()> {
         let (inexact, uld) =
             (matches!(method, Method::UbubuSvrg | Method::UbubuApprox), method == Method::Uld);

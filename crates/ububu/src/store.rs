@@ -34,8 +34,21 @@ fn encoding() -> impl Config {
     bincode::config::standard().with_limit::<LIMIT>()
 }
 
+/// The checksum of a value that is stored elsewhere.
+pub(crate) fn checksum(contents: &impl Serialize) -> String {
+    let bytes = bincode::serde::encode_to_vec(contents, encoding()).expect("plain data can be encoded");
+    Fingerprint::default().with(bytes).to_string()
+}
+
+/// The start of a file, which differs for any other contents. `None` if there is no file.
+pub(crate) fn header(path: &Path) -> Option<Vec<u8>> {
+    let mut header = Vec::new();
+    File::open(path).ok()?.take(HEADER as u64).read_to_end(&mut header).ok().map(|_| header)
+}
+
 impl Store {
-    pub fn save(self, path: &Path, contents: &impl Serialize) -> Result<()> {
+    /// Returns the file's [`header`].
+    pub fn save(self, path: &Path, contents: &impl Serialize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; HEADER];
         let length = bincode::serde::encode_into_std_write(contents, &mut bytes, encoding())
             .map_err(|error| Error::Write(format!("cannot encode the {}: {error}", self.name)))?;
@@ -49,7 +62,7 @@ impl Store {
         let header =
             [self.magic, &FORMAT.to_le_bytes()[..], &(length as u64).to_le_bytes(), checksum.as_bytes()];
         bytes[..HEADER].copy_from_slice(&header.concat());
-        write_atomically(path, &bytes)
+        write_atomically(path, &bytes).map(|()| header.concat())
     }
 
     pub fn open<T: DeserializeOwned>(self, path: &Path) -> Result<T> {

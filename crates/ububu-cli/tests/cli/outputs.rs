@@ -144,3 +144,18 @@ fn a_time_budget_acts_alone() {
     folder.refuse(&format!("{QUICK} --time 1s --precision 0.1"), "time");
     folder.refuse(&format!("{QUICK} --checkpoint-every 1s"), "checkpoint");
 }
+
+#[test]
+fn another_prior_is_another_job_even_where_the_data_dwarf_it() {
+    let folder = Folder::new();
+    folder
+        .write("b.csv", "s,f,x,r\n2100000,7900000,-1,0\n5000000,5000000,0,0\n7900000,2100000,1,0\n0,3,0,1\n");
+    let job = |prior| {
+        format!(
+            "ububu fit b.csv --formula 'cbind(s,f)~x+r' --family binomial --checkpoint saved --prior '{prior}'"
+        )
+    };
+    folder.run(&job("r ~ normal(0, 5)"), 0);
+    folder.run(&job("r~normal(0,5)"), 0);
+    folder.refuse(&job("r ~ normal(0, 1)"), "do not match");
+}

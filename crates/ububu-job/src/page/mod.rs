@@ -42,7 +42,7 @@ impl Report {
 fn verdict(Report { estimates, job, .. }: &Report) -> String {
     let mut notes = estimates.messages.clone();
     let mut cause = || notes.pop().map(|cause| sentence(&cause)).unwrap_or_default();
-    let merged = job.as_ref().and_then(|job| record::merged_parts(job, estimates));
+    let merged = job.as_ref().and_then(|job| job.shards);
     let (class, headline, detail) = match (estimates.status, &estimates.part) {
         (Status::Ok, Some(part)) => {
             let detail = format!(

@@ -1,7 +1,7 @@
 //! What was run: the model, the plan, and the command that repeats it.
 
 use serde_json::{Value, json};
-use ububu::{Estimates, Fingerprint, Shard};
+use ububu::{Estimates, Fingerprint};
 
 use super::{escaped, section, short};
 use crate::{Model, Record, Report};
@@ -62,15 +62,9 @@ fn script(model: &Model, job: &Record, estimates: &Estimates) -> String {
     let (words, mut settings) = head(model);
     settings.extend(options(job));
     settings.push(("seed".into(), estimates.seed.into()));
-    let Some(count) = merged_parts(job, estimates) else { return line(&words, &settings) };
-    settings.retain(|(name, _)| name != "shard");
+    let Some(count) = job.shards else { return line(&words, &settings) };
     let part = format!("{} --shard $i/{count} --json part-$i.json", line(&words, &settings));
     format!("for i in $(seq 0 {}); do\n  {part}\ndone\nububu merge part-*.json", count - 1)
-}
-
-/// The number of shards in the job, if the result was merged from them.
-pub(super) fn merged_parts(job: &Record, estimates: &Estimates) -> Option<u32> {
-    job.options.shard.filter(|_| estimates.part.is_none()).map(Shard::count)
 }
 
 fn line(words: &[String], settings: &[(String, Value)]) -> String {

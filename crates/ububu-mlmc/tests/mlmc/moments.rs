@@ -21,3 +21,17 @@ proptest! {
         prop_assert!((merged.variance(0) - variance).abs() < 1e-7);
     }
 }
+
+#[test]
+fn critical_values_are_those_of_students_t() {
+    use statrs::distribution::{ContinuousCDF, StudentsT};
+    for confidence in [0.5, 0.95, 0.999] {
+        for degrees_of_freedom in (1..60).map(f64::from).chain([200.0, 1500.0]) {
+            let estimate =
+                ububu_mlmc::Estimate { value: 0.0, variance: 1.0, skewness: 0.0, degrees_of_freedom };
+            let exact =
+                StudentsT::new(0.0, 1.0, degrees_of_freedom).unwrap().inverse_cdf(0.5 + 0.5 * confidence);
+            assert!((estimate.critical_value(confidence) / exact - 1.0).abs() < 1e-4, "{degrees_of_freedom}");
+        }
+    }
+}

@@ -71,6 +71,8 @@ def _refuse_clashes(options: dict[str, Any], inputs: Iterable[object]) -> None:
 def announced(report: _native.Report, stacklevel: int = 3) -> Result:
     """The result, with a warning at the user's call if it cannot be trusted."""
     result = Result(report)
+    if cause := report.unsaved():
+        warnings.warn(cause, RuntimeWarning, stacklevel=stacklevel)
     if result.status != "ok":
         warnings.warn(result._verdict(), UnreliableWarning, stacklevel=stacklevel)
     return result

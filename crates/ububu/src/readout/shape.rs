@@ -49,11 +49,6 @@ impl Shape {
         }
     }
 
-    /// Whether it has the grid's size, as one from a file may not.
-    pub fn is_whole(&self) -> bool {
-        self.cdf.len() == NODES
-    }
-
     /// The largest size that the quantity reached.
     pub fn reach(&self) -> f64 {
         self.lowest.abs().max(self.highest.abs())

@@ -7,23 +7,32 @@ use ububu_coupling::Meetings;
 use super::tally::Tally;
 use super::verdict::Evidence;
 use super::{Estimates, LevelReport, MeetingReport, Status};
-use crate::Shard;
+use crate::checkpoint::Failure;
 use crate::goal::Goal;
 use crate::identity::{Identity, differ};
+use crate::store::checksum;
+use crate::{Method, Shard};
 
 /// What a shard's result holds for [`Estimates::merge`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Part {
     shard: Shard,
     job: Identity,
-    goal: Goal,
+    pub(super) goal: Goal,
+    /// The main runs that failed a check and were thrown away, each with its cause.
+    abandoned: Vec<(Method, String)>,
     /// `None` unless the shard ran to its end.
     pub(super) findings: Option<(Evidence, Vec<Tally>)>,
+    checksum: String,
 }
 
 impl Part {
     pub(crate) fn new(shard: Shard, job: Identity, goal: Goal) -> Self {
-        Self { shard, job, goal, findings: None }
+        Self { shard, job, goal, abandoned: Vec::new(), findings: None, checksum: String::new() }
+    }
+
+    fn checksum(&self, confidence: f64, interval: f64) -> String {
+        checksum(&(self.shard, &self.job, self.goal, &self.abandoned, &self.findings, confidence, interval))
     }
 
     /// Which part it is.
@@ -40,6 +49,14 @@ struct Finished<'a> {
 }
 
 impl Estimates {
+    /// Completes a shard's result.
+    pub(crate) fn seal(&mut self, failures: Vec<Failure>) {
+        if let Some(part) = &mut self.part {
+            part.abandoned = failures.into_iter().map(|failure| (failure.method, failure.cause)).collect();
+            part.checksum = part.checksum(self.confidence, self.interval);
+        }
+    }
+
     /// The result of a whole job, from those of its [shards](crate::Estimator::shard) in any order.
     ///
     /// Duplicates and parts of different jobs are an error. If a part is missing, interrupted or unreliable,
@@ -54,6 +71,10 @@ impl Estimates {
         if let Some((result, part)) = parts.iter().find(|(result, _)| result.status == Status::Unreliable) {
             let cause = result.messages.last().map_or("", String::as_str);
             merged.distrust(format!("part {} is unreliable: {cause}", part.shard));
+            return Ok(merged);
+        }
+        if let Some(cause) = uneven_failure(&parts) {
+            merged.distrust(cause);
             return Ok(merged);
         }
         let finished: Vec<_> = (parts.iter().filter(|(result, _)| result.status == Status::Ok))
@@ -75,13 +96,6 @@ impl Estimates {
 
     fn pool(&mut self, parts: &[Finished<'_>], goal: Option<Goal>) -> Result<()> {
         let Some(first) = parts.first() else { return Ok(()) };
-        let is_damaged = |part: &Finished<'_>| {
-            part.tallies.len() != first.tallies.len()
-                || part.tallies.iter().flat_map(|tally| &tally.shape).any(|shape| !shape.is_whole())
-        };
-        if parts.iter().any(is_damaged) {
-            return Err(Error::Input("a part is damaged: some of its values are missing".into()));
-        }
         let (results, count) = (|| parts.iter().map(|part| part.result), parts.len() as f64);
         self.method = first.result.method;
         self.replicas = total(results().map(|result| result.replicas));
@@ -116,7 +130,13 @@ fn of_one_job<'a>(
     results: impl IntoIterator<Item = &'a Estimates>,
 ) -> Result<Vec<(&'a Estimates, &'a Part)>> {
     let with_part = |(position, result): (usize, &'a Estimates)| match &result.part {
-        Some(part) => Ok((result, part)),
+        Some(part) if part.checksum == part.checksum(result.confidence, result.interval) => {
+            Ok((result, part))
+        }
+        Some(part) => Err(Error::Input(format!(
+            "part {} is damaged or was edited, since its checksum is wrong",
+            part.shard
+        ))),
         None => {
             Err(Error::Input(format!("result {} of those to merge was not run as a shard", position + 1)))
         }
@@ -125,7 +145,9 @@ fn of_one_job<'a>(
     parts.sort_by_key(|(_, part)| part.shard.index());
     let &(first, job) = parts.first().ok_or_else(|| Error::Input("there are no results to merge".into()))?;
     for ((_, previous), (result, part)) in parts.iter().zip(&parts[1..]) {
-        let difference = (job.job.difference(&part.job))
+        // It is still one job if `auto`, or a plan, led to the method that another part asked for by name.
+        let method = if first.method == result.method { job.job.method } else { part.job.method };
+        let difference = (job.job.difference(&Identity { method, ..part.job.clone() }))
             .or_else(|| differ("number of shards", job.shard.count(), part.shard.count()))
             .or_else(|| differ("goal", job.goal, part.goal))
             .or_else(|| differ("confidence", first.confidence, result.confidence))
@@ -141,6 +163,20 @@ fn of_one_job<'a>(
         }
     }
     Ok(parts)
+}
+
+/// A check that one part failed counts against all. The others may only have missed what it found.
+fn uneven_failure(parts: &[(&Estimates, &Part)]) -> Option<String> {
+    let (_, most) = parts.iter().max_by_key(|(_, part)| part.abandoned.len())?;
+    let spared = |(result, part): &&(&Estimates, &Part)| {
+        result.status == Status::Ok
+            && most.abandoned.get(part.abandoned.len()).is_some_and(|(method, _)| *method == result.method)
+    };
+    let (method, cause) = &most.abandoned[parts.iter().find(spared)?.1.abandoned.len()];
+    Some(format!(
+        "part {} gave up a run of {method} that other parts kept: {cause}. Save that part's plan, and run every part with it",
+        most.shard
+    ))
 }
 
 /// Names the parts that are missing or unfinished.

@@ -73,6 +73,9 @@ pub struct Estimates {
     /// What [`merge`](Self::merge) needs, if this is a shard's result.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// Why the last checkpoint or the plan could not be written, if so. The estimates hold all the same.
+    #[serde(skip)]
+    pub unsaved: Option<String>,
 }
 
 /// One level of the telescoping sum, over all stages.
@@ -141,6 +144,7 @@ impl Estimates {
             plan: None,
             histograms: Vec::new(),
             part: None,
+            unsaved: None,
         }
     }
 
@@ -191,8 +195,9 @@ impl Estimates {
         // A shard's precision describes the merged result.
         filled.judge(&evidence, tallies(), goal.filter(|_| self.part.is_none()))?;
         if let Some(part) = &mut filled.part
-            && goal.is_some()
+            && let Some(goal) = goal
         {
+            part.goal = goal;
             part.findings = Some((evidence, tallies().collect()));
         }
         *self = filled;

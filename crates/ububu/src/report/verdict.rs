@@ -11,10 +11,7 @@ use super::tally::Tally;
 use crate::Plan;
 use crate::goal::Goal;
 use crate::readout::Kind;
-use crate::sampler::{Extra, NO_DECAY};
-
-/// Heavy tails together with a meeting that takes longer than this are the mark of a funnel.
-const SLOW_MEETING: u64 = 100;
+use crate::sampler::{Extra, NO_DECAY, slow_meeting};
 
 /// This many quantities at each end of the list get a histogram.
 const PICTURED: usize = 500;
@@ -90,7 +87,7 @@ impl Estimates {
         let meetings: Meetings =
             self.meetings.iter().flat_map(|report| report.counts.iter().copied()).collect();
         let longest = meetings.quantile(1.0);
-        let is_slow = longest > SLOW_MEETING.max(meetings.quantile(0.5).saturating_mul(15));
+        let is_slow = longest > slow_meeting(&meetings);
         let summary = Summary { evidence, confidence: self.confidence, interval: self.interval };
         let (count, mut quantities, mut histograms) = (tallies.len(), Vec::new(), Vec::new());
         let (mut worst, mut never_varied) = ((0.0, 0), None);

@@ -23,6 +23,11 @@ pub(crate) type Extra = (Meetings, Histogram);
 
 pub(crate) const NO_DECAY: &str = "the differences between step sizes do not shrink fast enough";
 
+/// Heavy tails together with a meeting that takes longer than this are the mark of a funnel.
+pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
+    meetings.quantile(0.5).saturating_mul(15).max(100)
+}
+
 /// The chains that make one replica.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]

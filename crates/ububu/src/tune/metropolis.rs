@@ -8,7 +8,7 @@ use super::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
 use super::{LEAST_REPLICAS, Survey, Tuner, WIDE, largest, least_replicas};
 use crate::goal::Goal;
 use crate::readout::Kind;
-use crate::sampler::{Extra, Setting};
+use crate::sampler::{Extra, Setting, slow_meeting};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Once wide starts have been seen to meet, replicas start only a little wider than the posterior. A chain
@@ -61,8 +61,8 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let cost_of_precision =
         largest(survey.readout.squared_errors(&sum, schedule.samples)) * 32.0 * pilot_samples;
     // The outer quantiles of a heavy tail lie where the density is low, and are the noisier for it.
-    let thinness = if survey.readout.kinds.contains(&Kind::HeavyTailed) { 5.0 } else { 1.0 };
-    let least_draws = thinness * tuner.draws_for_quantiles(1.0);
+    let is_heavy = survey.readout.kinds.contains(&Kind::HeavyTailed);
+    let least_draws = if is_heavy { 5.0 } else { 1.0 } * tuner.draws_for_quantiles(1.0);
     let draws = cost_of_precision / tuner.precision().powi(2);
     let samples = match tuner.goal.get() {
         Goal::Replicas(_) => 5.0 * pilot_samples,
@@ -78,7 +78,13 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
     let is_spread = schedule.burn_in >= (3 * Meetings::of(&sum).quantile(0.5)).max(12);
     let is_long = schedule.burn_in >= 40 || largest(survey.readout.kurtoses.iter().copied()) > 5.0;
     if tuner.precision() > 0.01 && is_spread && is_long {
-        pilot(Schedule { burn_in: 3, samples: 1, lag: 3, ..schedule }, NEAR, 2048)?;
+        // With heavy tails they must be as quick as a main run's pairs would have to be.
+        let patience = if is_heavy {
+            slow_meeting(&Meetings::of(&sum)).min(schedule.patience)
+        } else {
+            schedule.patience
+        };
+        pilot(Schedule { burn_in: 3, samples: 1, lag: 3, patience }, NEAR, 2048)?;
     }
     Ok(Plan {
         sampler: metropolis(schedule, NEAR, tuner.main_block_width(replicas)),

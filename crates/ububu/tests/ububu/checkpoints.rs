@@ -1,18 +1,10 @@
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tempfile::TempDir;
 use ububu::base::Stream;
-use ububu::{Density, Estimates, Estimator, Fingerprint, Method, Settings, Shard, Status};
+use ububu::{Estimates, Estimator, Fingerprint, Method, Quantity, Settings, Shard, Status};
 
-use crate::{Fuse, errors_off, log_gamma, log_gamma_moments, timeless};
-
-/// How many times an undisturbed run asks whether to stop.
-fn steps(estimator: &Estimator<'_>) -> i64 {
-    let counter = Fuse::after(i64::MAX);
-    estimator.clone().observer(&counter).threads(1).run().unwrap();
-    i64::MAX - counter.0.load(Ordering::Relaxed)
-}
+use crate::{Fuse, errors_off, log_gamma, log_gamma_moments, normal_with_a_gap, steps, timeless};
 
 /// Stops and resumes a job at random steps until it ends, and returns every sitting's result.
 fn in_sittings(estimator: &Estimator<'_>) -> Vec<Estimates> {
@@ -54,11 +46,7 @@ fn a_resumed_run_ends_with_the_same_bits() {
 
 #[test]
 fn a_run_that_falls_back_to_another_method_resumes_too() {
-    // The gap is so narrow that only a long main run meets it.
-    let walled = Density::new(1, |x, gradient| {
-        gradient[0] = -x[0];
-        if (0.5..0.50002).contains(&x[0]) { f64::NAN } else { -0.5 * x[0] * x[0] }
-    });
+    let walled = normal_with_a_gap();
     let estimator = Estimator::new(&walled).replicas(30_000).seed(1);
     let mut sittings = in_sittings(&estimator);
     let last = timeless(sittings.pop().unwrap());
@@ -118,7 +106,14 @@ fn an_extended_run_keeps_its_replicas_and_stays_unbiased() {
     let (results, (mean, variance)) = (Vec::from_iter((0..60).map(extended)), log_gamma_moments(3.0));
     assert!(errors_off(results.iter().map(|x| x.mean), mean) < 4.0);
     assert!(errors_off(results.iter().map(|x| x.sd * x.sd), variance) < 4.0);
-    assert!(results.iter().filter(|x| x.se.max(x.sd_se) <= 0.002 * x.sd).count() >= 48);
+    // Long tails make any run miss its precision at times, so the measure is a run that was not extended.
+    let misses =
+        |results: &[Quantity]| results.iter().filter(|x| x.se.max(x.sd_se) > 0.002 * x.sd).count() as f64;
+    let fresh =
+        |seed| estimator.clone().seed(seed).precision(0.002).run_plan(&plan).unwrap().quantities.remove(0);
+    let (own, usual) = (misses(&results), misses(&Vec::from_iter((0..60).map(fresh))));
+    eprintln!("MISSES {own} {usual}");
+    assert!(own < usual + 3.0 * (own + usual + 1.0).sqrt(), "{own} misses against {usual}");
 }
 
 #[test]
@@ -140,6 +135,39 @@ fn more_replicas_extend_a_run_even_if_it_was_unfinished() {
 }
 
 #[test]
+fn an_unfinished_extension_still_gives_the_earlier_result() {
+    let (target, folder, fuse) = (log_gamma(1, 8.0), TempDir::new().unwrap(), Fuse::after(2000));
+    let path = folder.path().join("run");
+    let job = Estimator::new(&target).seed(1).checkpoint(&path);
+    let first = job.run().unwrap();
+    assert_eq!(job.clone().precision(1e-5).observer(&fuse).run().unwrap().status, Status::Interrupted);
+    let (bytes, again) = (std::fs::read(&path).unwrap(), job.run().unwrap());
+    assert_eq!((again.status, again.replicas), (Status::Ok, first.replicas));
+    assert!((again.quantities[0].mean - first.quantities[0].mean).abs() < 1e-12);
+    assert!(job.precision(0.001).run().unwrap_err().to_string().contains("on its way to precision 0.00001"));
+    assert_eq!(std::fs::read(&path).unwrap(), bytes);
+}
+
+#[test]
+fn a_checkpoint_that_another_process_writes_is_left_to_it() {
+    struct Rival<'a>(&'a std::path::Path);
+    impl ububu::Observer for Rival<'_> {
+        fn progress(&self, _: f64, _: f64) {
+            std::fs::write(self.0, "another job's").unwrap();
+        }
+    }
+    let (target, folder) = (log_gamma(1, 8.0), TempDir::new().unwrap());
+    let path = folder.path().join("run");
+    let rival = Rival(&path);
+    let job = Estimator::new(&target).seed(1).checkpoint(&path).observer(&rival);
+    // The run is over before its next save, and must not lose its result for want of that.
+    let result = job.checkpoint_every(Duration::MAX).run().unwrap();
+    assert_eq!((result.status, result.quantities.len()), (Status::Ok, 1));
+    assert!(result.unsaved.unwrap().contains("another process"));
+    assert_eq!(std::fs::read_to_string(&path).unwrap(), "another job's");
+}
+
+#[test]
 fn a_time_becomes_a_count_that_the_checkpoint_keeps() {
     let (target, folder) = (log_gamma(2, 8.0), TempDir::new().unwrap());
     let path = folder.path().join("run");
@@ -151,7 +179,8 @@ fn a_time_becomes_a_count_that_the_checkpoint_keeps() {
     assert!((x.mean - log_gamma_moments(8.0).0).abs() < 6.0 * x.se);
     assert_eq!(run(100).quantities, first.quantities);
     let size = first.plan.unwrap().stages[0].0;
-    assert_eq!(run(200).plan.unwrap().stages, [(size, 0.5), (size, 0.5)]);
+    let [(kept, weight), (added, _)] = run(200).plan.unwrap().stages[..] else { panic!("not two stages") };
+    assert_eq!((kept, weight), (size, size / (size + added)));
 }
 
 #[test]

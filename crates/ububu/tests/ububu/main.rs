@@ -15,7 +15,7 @@ mod unbiased;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use statrs::function::gamma::digamma;
-use ububu::{Density, Estimates, Observer, Target};
+use ububu::{Density, Estimates, Estimator, Observer, Target};
 
 /// Independent logarithms of Gamma(`shape`) variables.
 fn log_gamma(dim: usize, shape: f64) -> impl Target {
@@ -34,6 +34,14 @@ fn standard_normal(dim: usize) -> impl Target {
     Density::new(dim, |x, gradient| {
         gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -x);
         x.iter().map(|x| -0.5 * x * x).sum()
+    })
+}
+
+/// The gap in its support is so narrow that only a long main run meets it.
+fn normal_with_a_gap() -> impl Target {
+    Density::new(1, |x, gradient| {
+        gradient[0] = -x[0];
+        if (0.5..0.50002).contains(&x[0]) { f64::NAN } else { -0.5 * x[0] * x[0] }
     })
 }
 
@@ -64,4 +72,11 @@ impl Observer for Fuse {
 fn timeless(mut estimates: Estimates) -> Estimates {
     estimates.seconds = 0.0;
     estimates
+}
+
+/// How many times an undisturbed run asks whether to stop.
+fn steps(estimator: &Estimator<'_>) -> i64 {
+    let counter = Fuse::after(i64::MAX);
+    estimator.clone().observer(&counter).threads(1).run().unwrap();
+    i64::MAX - counter.0.load(Ordering::Relaxed)
 }

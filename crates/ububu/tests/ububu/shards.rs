@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use ububu::{Estimates, Estimator, Method, Shard, Status};
 
-use crate::{Fuse, log_gamma, log_gamma_moments};
+use crate::{Fuse, log_gamma, log_gamma_moments, normal_with_a_gap};
 
 fn shards(estimator: &Estimator<'_>, count: u32) -> Vec<Estimates> {
     let run = |index| estimator.clone().shard(Shard::new(index, count).unwrap()).run().unwrap();
@@ -27,7 +27,7 @@ fn merged_shards_reach_the_precision_in_any_order() {
                 "{x:?}"
             );
             // The levels of `uld` have long tails, so it often misses, and must then say so.
-            let is_excused = method == Method::Uld && merged.messages.last().unwrap().contains("was missed");
+            let is_excused = method == Method::Uld && merged.messages.concat().contains("was missed");
             assert!(x.se.max(x.sd_se) < 0.004 * x.sd || is_excused, "{method}: {x:?}");
             // The logarithms of the Gamma(8) quantiles 3.4538 and 14.4227.
             assert!((x.q_low.unwrap() - 1.2395).abs().max((x.q_high.unwrap() - 2.6688).abs()) < 0.1 * x.sd);
@@ -62,9 +62,13 @@ fn a_merge_names_what_is_wrong_with_its_parts() {
     let (target, other) = (log_gamma(1, 8.0), log_gamma(1, 9.0));
     let estimator = Estimator::new(&target).seed(1);
     let parts = shards(&estimator, 3);
+    let mut edited = serde_json::json!(parts[2]);
+    edited["part"]["findings"][1][0]["centre"] = 3.into();
+    let edited = serde_json::from_value(edited).unwrap();
     let with = |stranger: &Estimates| Estimates::merge([&parts[0], &parts[1], stranger]);
     for (stranger, cause) in [
         (parts[1].clone(), "part 1/3 is given twice"),
+        (edited, "part 2/3 is damaged"),
         (estimator.run().unwrap(), "result 3 of those to merge was not run as a shard"),
         (shards(&estimator.clone().seed(2), 3).remove(2), "the seed"),
         (shards(&estimator.clone().precision(0.02), 3).remove(2), "precision 0.02"),
@@ -88,6 +92,17 @@ fn a_merge_names_what_is_wrong_with_its_parts() {
     }
     let unseeded = Estimator::new(&target).shard(Shard::new(0, 2).unwrap()).run();
     assert!(unseeded.unwrap_err().to_string().contains("needs a seed"));
+}
+
+#[test]
+fn a_check_that_one_shard_fails_counts_against_all() {
+    let target = normal_with_a_gap();
+    let parts = shards(&Estimator::new(&target).replicas(30_000).seed(1), 40);
+    let fallen = parts.iter().filter(|part| part.method == Method::CoupledHmc).count();
+    assert!((1..40).contains(&fallen), "{fallen}");
+    let merged = Estimates::merge(&parts).unwrap();
+    assert_eq!((merged.status, merged.quantities.len()), (Status::Unreliable, 0));
+    assert!(merged.messages[0].contains("that other parts kept"), "{:?}", merged.messages);
 }
 
 proptest! {

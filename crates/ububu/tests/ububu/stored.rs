@@ -1,11 +1,13 @@
 //! Plans and checkpoints as files.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use ububu::{Error, Estimator, Method, Plan};
+use ububu::ndarray::array;
+use ububu::{Error, Estimator, Method, Observer, Plan, Reference, Settings, SparseMatrix, Status, Target};
 
-use crate::log_gamma;
+use crate::{Fuse, log_gamma, log_gamma_moments};
 
 #[test]
 fn a_saved_plan_repeats_the_run_without_its_tuning() {
@@ -61,4 +63,61 @@ fn a_damaged_or_foreign_file_is_refused_and_kept() {
     }
     let nowhere = folder.path().join("no/such/folder");
     assert!(estimator.checkpoint(&nowhere).run().unwrap_err().to_string().contains("cannot write"));
+}
+
+/// A job for each kind of sampler and of reference, with the path of its samples less their extension.
+fn sampled_jobs(target: &dyn Target) -> Vec<(PathBuf, Estimator<'_>)> {
+    let (job, mean) = (Estimator::new(target).replicas(2000).seed(1).threads(1), || vec![2.0; 2]);
+    let with = |reference: ububu::Result<Reference>| {
+        job.clone().settings(Settings { reference: Some(reference.unwrap()), ..Settings::default() })
+    };
+    let sparse = SparseMatrix::new(2, 2, [(0, 0, 8.0), (1, 1, 8.0), (0, 1, 0.5), (1, 0, 0.5)]).unwrap();
+    let jobs = [
+        ("ububu", job.clone().precision(0.001)),
+        ("coupled-hmc", job.clone().method(Method::CoupledHmc)),
+        ("uld", job.clone().method(Method::Uld).replicas(500)),
+        ("sparse", with(Reference::from_sparse_precision(mean(), &sparse))),
+        ("triangle", with(Reference::from_large_precision(mean(), array![[8.0, 0.5], [0.5, 8.0]]))),
+        ("low-rank", with(Reference::low_rank(mean(), vec![0.35; 2], array![[1.0, 0.0]], vec![1.05]))),
+    ];
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
+    jobs.map(|(name, job)| (folder.join(name), job)).into()
+}
+
+#[test]
+fn format_1_files_still_open_and_finish() {
+    struct NoTuning;
+    impl Observer for NoTuning {
+        fn phase(&self, name: &str) {
+            assert!(name.starts_with("stage"), "the run began again with {name}");
+        }
+    }
+    let (target, folder, (mean, variance)) =
+        (log_gamma(2, 8.0), TempDir::new().unwrap(), log_gamma_moments(8.0));
+    for (sample, job) in sampled_jobs(&target) {
+        let (job, copy) = (job.observer(&NoTuning), folder.path().join("copy"));
+        fs::copy(sample.with_extension("checkpoint"), &copy).unwrap();
+        let plan = Plan::open(sample.with_extension("plan")).unwrap();
+        for result in [job.run_plan(&plan), job.checkpoint(&copy).run()] {
+            let x = result.unwrap().quantities.remove(1);
+            assert!(
+                (x.mean - mean).abs() < 4.5 * x.se && (x.sd - variance.sqrt()).abs() < 4.5 * x.sd_se,
+                "{x:?}"
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "makes the samples of a new format, and leaves those that exist"]
+fn write_missing_samples() {
+    let target = log_gamma(2, 8.0);
+    for (sample, job) in sampled_jobs(&target) {
+        let [checkpoint, plan] = ["checkpoint", "plan"].map(|extension| sample.with_extension(extension));
+        if !checkpoint.exists() {
+            let fuse = Fuse::after(crate::steps(&job) / 10 * 9);
+            let stopped = job.observer(&fuse).checkpoint(&checkpoint).save_plan(&plan).run().unwrap();
+            assert!(stopped.status == Status::Interrupted && plan.exists());
+        }
+    }
 }
