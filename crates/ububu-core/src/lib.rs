@@ -9,6 +9,7 @@ mod factor;
 mod fingerprint;
 pub mod linalg;
 mod normals;
+pub mod memory;
 pub mod parallel;
 mod potential;
 mod quantities;

@@ -146,23 +146,23 @@ impl Reference {
         z
     }
 
-    /// The Gaussian of x when z follows `inner` and not N(0, I).
-    ///
-    /// # Panics
-    /// If `inner` [is factored](Self::is_factored).
-    pub fn compose(&self, inner: &Self) -> Self {
-        assert!(!inner.is_factored(), "only the outer reference may be factored");
+    /// The Gaussian of x when z follows `inner` and not N(0, I). `inner` must have the same dimension, and
+    /// must not be [factored](Self::is_factored).
+    pub fn compose(&self, inner: &Self) -> Result<Self> {
+        require(!inner.is_factored(), "the inner reference", "diagonal or dense", "factored")?;
+        let dim = self.dim();
+        require(inner.dim() == dim, "the inner reference's dimension", &dim.to_string(), inner.dim())?;
         let mut mean = Array2::zeros((1, self.dim()));
         self.colour(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
         let dense = self.dense_dim().max(inner.dense_dim());
         let ((outer_corner, outer_scales), (inner_corner, inner_scales)) =
             (self.split(dense), inner.split(dense));
-        Self {
+        Ok(Self {
             mean: mean.into_iter().collect(),
             corner: product(&outer_corner, &inner_corner),
             scales: outer_scales.iter().zip(inner_scales).map(|(outer, inner)| outer * inner).collect(),
             factor: self.factor.clone(),
-        }
+        })
     }
 
     /// L with its corner grown to `dense` coordinates.

@@ -50,10 +50,12 @@ fn assert_sound(reference: &Reference, precision: &Array2<f64>, stream: &mut Str
     let (dim, factor) = (reference.dim(), transposed_factor(reference));
     assert_close(&product(&factor, &product(precision, &factor.t())), &Array2::eye(dim));
     assert_consistent(reference, stream);
+    assert!(reference.compose(reference).unwrap_err().to_string().contains("factored"));
+    assert!(reference.compose(&Reference::standard(dim + 1)).unwrap_err().to_string().contains("dimension"));
     for dense in [0, dim.min(3)] {
         let sds = (dense..dim).map(|_| 0.5 + stream.uniform()).collect();
         let inner = Reference::new(vec![0.3; dim], &(Array2::eye(dense) + 0.4), sds).unwrap();
-        let composed = reference.compose(&inner);
+        let composed = reference.compose(&inner).unwrap();
         assert_close(&transposed_factor(&composed), &product(&transposed_factor(&inner), &factor));
         assert_consistent(&composed, stream);
     }

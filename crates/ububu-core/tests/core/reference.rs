@@ -79,7 +79,10 @@ fn composing_colours_twice() {
         for inner in &SHAPES[3..] {
             let (outer, inner) = (random(&mut stream, *outer).0, random(&mut stream, *inner).0);
             let z = normals(&mut stream, 4, 20);
-            assert_close(&coloured(&outer.compose(&inner), &z), &coloured(&outer, &coloured(&inner, &z)));
+            assert_close(
+                &coloured(&outer.compose(&inner).unwrap(), &z),
+                &coloured(&outer, &coloured(&inner, &z)),
+            );
         }
     }
 }

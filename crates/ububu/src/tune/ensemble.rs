@@ -78,7 +78,7 @@ impl Tuner<'_> {
                 .filter(|_| !is_fixed)
                 .unwrap_or_else(|| Reference::standard(dim));
 
-            reference = reference.compose(&inner);
+            reference = reference.compose(&inner)?;
             groups.iter_mut().for_each(|group| group.positions = inner.whiten(&group.positions));
             sample.position = inner.whiten(&sample.position);
             inner.apply_transpose(&sample.gradient.clone(), &mut sample.gradient);

@@ -148,7 +148,7 @@ impl Tuner<'_> {
             return Ok((reference.clone(), false));
         };
         let change = largest(inner.variances().iter().map(|variance| variance.ln().abs()));
-        Ok((reference.compose(&inner), step > 0.1 && change < 0.7))
+        Ok((reference.compose(&inner)?, step > 0.1 && change < 0.7))
     }
 }
 
@@ -171,6 +171,7 @@ fn gaussian(mean: Vec<f64>, corner: Array2<f64>, rest: Vec<f64>) -> Option<Refer
 
 /// `reference` with its mean moved to a whitened position, unless that overflows.
 pub(super) fn shifted(reference: &Reference, position: &[f64]) -> Option<Reference> {
-    let moved = reference.compose(&Reference::diagonal(position.to_vec(), vec![1.0; position.len()]).ok()?);
+    let shift = Reference::diagonal(position.to_vec(), vec![1.0; position.len()]).ok()?;
+    let moved = reference.compose(&shift).ok()?;
     moved.mean().iter().all(|mean| mean.abs() < 1e100).then_some(moved)
 }

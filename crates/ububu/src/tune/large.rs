@@ -1,5 +1,6 @@
 //! References from the Hessians of large models, and the memory that a large run needs.
 
+use ububu_core::memory::{self, MODEST};
 use ububu_core::{Error, Reference, Result, require};
 use ububu_mlmc::Job;
 
@@ -10,10 +11,12 @@ use crate::readout::Histogram;
 pub(super) const LARGE: usize = 2048;
 /// The most coordinates for a dense reference, whose Hessian then takes 2 GiB.
 const MAX_DENSE: usize = 16_384;
-/// A factor is read once for a whole block, so narrower blocks would wait on memory.
-const FACTORED_WIDTH: usize = 8;
-/// A run that needs fewer bytes than this does not ask how many there are.
-const MODEST: f64 = 2.5e8;
+
+/// The chains in a block that makes full use of a factor, which is read once for all of them. Beyond half a
+/// million coordinates there are fewer, to save memory.
+pub(super) fn full_width(dim: usize) -> usize {
+    1 << ((1 << 22) / dim).clamp(1, 8).ilog2()
+}
 
 impl Tuner<'_> {
     /// Runs one job. A large model's runs in the pool, where idle threads can take parts of it.
@@ -36,7 +39,7 @@ impl Tuner<'_> {
             require((rows, columns) == (dim, dim), "the Hessian", &rule, shape)
         };
         // The Hessian, its factor and the factor before it, with as much again to spare.
-        let dense_fits = || memory().is_none_or(|bytes| 32.0 * (dim as f64).powi(2) < bytes);
+        let dense_fits = || 32.0 * (dim as f64).powi(2) < memory::limit();
         let wants_dense = (LARGE + 1..=MAX_DENSE).contains(&dim) && dense_fits();
         self.alone(|job| {
             if let Some(hessian) = target.sparse_hessian(point)? {
@@ -60,7 +63,7 @@ impl Tuner<'_> {
     /// Makes blocks wide enough for `reference`, if memory allows.
     pub(crate) fn widen_blocks_for(&self, reference: &Reference) -> Result<()> {
         if reference.is_factored() {
-            self.least_width.set(FACTORED_WIDTH);
+            self.least_width.set(full_width(reference.dim()));
         }
         self.fit_in_memory(self.block_width())
     }
@@ -78,7 +81,7 @@ impl Tuner<'_> {
         if needed + block < MODEST {
             return Ok(());
         }
-        let bytes = memory().unwrap_or(f64::INFINITY);
+        let bytes = memory::limit();
         if needed > bytes {
             return Err(Error::Input(format!(
                 "{dim} coordinates and {quantities} quantities in blocks of {width} need about {:.1} GB of memory, \
@@ -90,12 +93,4 @@ impl Tuner<'_> {
         self.scheduler.limit_jobs((MODEST / tallies) as usize, 1 + (0.5 * (bytes - needed) / block) as usize);
         Ok(())
     }
-}
-
-/// The bytes of memory that this process may use, where the system says.
-fn memory() -> Option<f64> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory();
-    let bytes = Some(system.total_memory()).filter(|&bytes| bytes > 0)?;
-    Some(system.cgroup_limits().map_or(bytes, |limits| limits.total_memory) as f64)
 }

@@ -49,7 +49,7 @@ impl Tuner<'_> {
             if change < 0.02 {
                 break;
             }
-            diagonal = diagonal.compose(&inner);
+            diagonal = diagonal.compose(&inner)?;
             spectrum = self.spectrum(&diagonal)?;
         }
         let Some(Spectrum { common, directions, curvatures }) = spectrum else { return Ok(mode) };

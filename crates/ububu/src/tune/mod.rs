@@ -126,11 +126,16 @@ impl<'a> Tuner<'a> {
     /// U and ∇U at each whitened position, on all threads.
     fn evaluate(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<States> {
         let model = self.model;
-        let width = self.block_width().min(positions.nrows().div_ceil(2)).max(8);
+        let width = self.evaluation_width(positions.nrows());
         let blocks = self.scheduler.map(positions.axis_chunks_iter(Axis(0), width), |block, job| {
             States::new(block.to_owned(), &mut model.potential(reference, job))
         })?;
         Ok(joined(&blocks))
+    }
+
+    /// The width of the blocks in which `count` points are evaluated.
+    fn evaluation_width(&self, count: usize) -> usize {
+        self.block_width().min(count.div_ceil(2)).max(large::full_width(self.model.dim()))
     }
 
     /// The width of a block in tuning.

@@ -5,6 +5,9 @@ use ububu_dynamics::{Chains, Dynamics, Integrator, Phase};
 use super::langevin::NEARLY_GAUSSIAN;
 use super::{Survey, Tuner, WIDE, largest};
 
+/// The most coordinates of all the pairs that are held at once. They take 48 bytes each.
+const MAX_HELD: usize = 1 << 24;
+
 /// Pairs of chains at one step size, on shared noise, from independent wide starts.
 struct Pairs {
     sides: [Chains; 2],
@@ -32,6 +35,35 @@ impl Tuner<'_> {
         step_size: f64,
         least_rate: f64,
     ) -> Result<f64> {
+        // A log-concave density near its Gaussian hides no region where chains part, so a small probe will do.
+        // So will it for one that is declared smooth and is nearer still.
+        let target = self.model.target;
+        let is_easy = (target.is_log_concave() && survey.misfit < 0.25)
+            || (target.is_smooth() && survey.misfit < NEARLY_GAUSSIAN);
+        let (blocks, width, wanted_fall) = if is_easy { (2, 8, 1e3f64.ln()) } else { (4, 16, 1e4f64.ln()) };
+        // Pairs that would fill the memory take turns, and the slowest turn counts.
+        let held: usize = 1 << (MAX_HELD / (blocks * self.model.dim())).clamp(1, width).ilog2();
+        let mut rate = f64::INFINITY;
+        for _ in 0..width / held {
+            if rate >= least_rate {
+                let own = self.probe(survey, dynamics, step_size, [blocks, held], least_rate, wanted_fall)?;
+                rate = if own >= rate { rate } else { own };
+            }
+        }
+        Ok(rate)
+    }
+
+    /// That rate for some `blocks` of `width` pairs, which run until the logarithm of their distance has fallen
+    /// by `wanted_fall`.
+    fn probe(
+        &self,
+        survey: &Survey,
+        dynamics: Dynamics,
+        step_size: f64,
+        [blocks, width]: [usize; 2],
+        least_rate: f64,
+        wanted_fall: f64,
+    ) -> Result<f64> {
         let (model, dim, reference) = (self.model, self.model.dim(), &survey.reference);
         // A unit reference says nothing of the posterior's scales, and in such units a distance can grow for a
         // while as position turns into velocity.
@@ -40,11 +72,6 @@ impl Tuner<'_> {
         } else {
             (Array1::ones(dim), 4.0)
         };
-        // A log-concave density near its Gaussian hides no region where chains part, so a small probe will do.
-        // So will it for one that is declared smooth and is nearer still.
-        let is_easy = (model.target.is_log_concave() && survey.misfit < 0.25)
-            || (model.target.is_smooth() && survey.misfit < NEARLY_GAUSSIAN);
-        let (blocks, width, wanted_fall) = if is_easy { (2, 8, 1e3f64.ln()) } else { (4, 16, 1e4f64.ln()) };
         let integrator = Integrator::new(dynamics, step_size)?;
         let start = |_| {
             let mut stream = self.stream();

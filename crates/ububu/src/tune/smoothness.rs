@@ -1,4 +1,4 @@
-use ndarray::{Array1, Array2, Axis, s};
+use ndarray::{Array2, Axis, s};
 use ububu_core::{Reference, Result};
 use ububu_dynamics::metropolis::States;
 
@@ -58,7 +58,7 @@ impl Tuner<'_> {
     /// the gradient. It integrates the gradient along chords by adaptive quadrature, which on a smooth U soon
     /// agrees with U itself.
     pub(super) fn find_defect(&self, reference: &Reference, sample: &States) -> Result<Option<String>> {
-        let dim = self.model.dim();
+        let (model, dim) = (self.model, self.model.dim());
         let origins = sample.position.slice(s![-(CHORDS as isize).., ..]);
         let mut ends = self.draw(CHORDS, WIDE);
         // Random ends can all fall short on one side, so two chords take every coordinate far out both ways.
@@ -69,23 +69,25 @@ impl Tuner<'_> {
         let lengths =
             directions.mapv(|entry| entry * entry).sum_axis(Axis(1)).mapv(|sum| (sum / dim as f64).sqrt());
         directions /= &lengths.view().insert_axis(Axis(1));
-        let position = |chord: usize, distance: f64| -> Array1<f64> {
-            &origins.row(chord) + &directions.row(chord) * distance
-        };
+        // Each block keeps only its knots, since all the points of a large model would not fit in memory.
         let knots_at = |places: Vec<(usize, f64)>| -> Result<Vec<Knot>> {
-            let mut positions = Array2::zeros((places.len(), dim));
-            positions
-                .rows_mut()
-                .into_iter()
-                .zip(&places)
-                .for_each(|(mut row, &(chord, at))| row.assign(&position(chord, at)));
-            let States { gradient, energy, .. } = self.evaluate(reference, &positions)?;
-            let knot = |(i, &(chord, distance)): (usize, &(usize, f64))| Knot {
-                distance,
-                energy: energy[i],
-                slope: gradient.row(i).dot(&directions.row(chord)),
-            };
-            Ok(places.iter().enumerate().map(knot).collect())
+            let blocks =
+                self.scheduler.map(places.chunks(self.evaluation_width(places.len())), |places, job| {
+                    let mut positions = Array2::zeros((places.len(), dim));
+                    for (mut row, &(chord, distance)) in positions.rows_mut().into_iter().zip(places) {
+                        row.assign(&origins.row(chord));
+                        row.scaled_add(distance, &directions.row(chord));
+                    }
+                    let States { gradient, energy, .. } =
+                        States::new(positions, &mut model.potential(reference, job))?;
+                    let knot = |(i, &(chord, distance)): (usize, &(usize, f64))| Knot {
+                        distance,
+                        energy: energy[i],
+                        slope: gradient.row(i).dot(&directions.row(chord)),
+                    };
+                    Ok(Vec::from_iter(places.iter().enumerate().map(knot)))
+                })?;
+            Ok(blocks.concat())
         };
 
         let knots = knots_at(

@@ -100,7 +100,7 @@ impl Tuner<'_> {
             let before = misfit(&sample);
             let is_worthwhile = given.is_none() && (0.06..2.0).contains(&before);
             let Some(inner) = is_worthwhile.then(|| refit(&sample, dense, true)).flatten() else { break };
-            reference = reference.compose(&inner);
+            reference = reference.compose(&inner)?;
             sample = self.evaluate(&reference, &self.draw(count, 1.0))?;
             if misfit(&sample) > 0.5 * before {
                 break;
