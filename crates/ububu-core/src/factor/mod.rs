@@ -1,6 +1,7 @@
 //! The operators that correlate the coordinates of a large reference.
 
 mod low_rank;
+mod panels;
 mod sparse;
 mod triangle;
 

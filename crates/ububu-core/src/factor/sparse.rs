@@ -1,6 +1,7 @@
 use ndarray::ArrayRef2;
 use serde::{Deserialize, Serialize};
 
+use super::panels::Panels;
 use super::{Operator, with_scratch};
 use crate::simd::vectorized;
 use crate::{Error, Result, SparseMatrix, flat_mut, require};
@@ -13,12 +14,12 @@ const MAX_WORK: f64 = 2e11;
 const NONE: usize = usize::MAX;
 
 /// M = C⁻ᵀ, where a sparse precision is C diag(pivots) Cᵀ, and C is unit lower triangular once its
-/// coordinates are put in `order`.
+/// coordinates are sorted by their `ranks`.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SparseFactor {
-    order: Vec<usize>,
-    /// Row k is C's column for the coordinate `order[k]`, without its 1. Its indices are coordinates.
-    below: SparseMatrix,
+    ranks: Vec<u32>,
+    /// C in that order, where the unknowns that a column touches lie close together.
+    panels: Panels,
 }
 
 impl SparseFactor {
@@ -86,13 +87,20 @@ impl SparseFactor {
             }
             pivots[order[k]] = pivot;
         }
-        rows.iter_mut().for_each(|row| *row = order[*row as usize] as u32);
-        Ok((Self { order, below: SparseMatrix { columns: dim, starts, indices: rows, values } }, pivots))
+        let panels = Panels::new(&SparseMatrix { columns: dim, starts, indices: rows, values });
+        Ok((Self { ranks: ranks.iter().map(|&rank| rank as u32).collect(), panels }, pivots))
+    }
+
+    /// One value for each coordinate, in C's order.
+    fn sorted(&self, values: &[f64]) -> Vec<f64> {
+        let mut sorted = vec![0.0; values.len()];
+        self.ranks.iter().zip(values).for_each(|(&rank, &value)| sorted[rank as usize] = value);
+        sorted
     }
 
     /// Solves with C or its transpose. Chains go side by side, so that one entry of C serves a whole vector.
     fn solve(&self, rows: &mut ArrayRef2<f64>, transposed: bool) {
-        let dim = self.order.len();
+        let dim = self.ranks.len();
         for chains in flat_mut(rows).chunks_mut(8 * dim) {
             match chains.len() / dim {
                 1 => self.solve_lanes::<1>(chains, transposed),
@@ -103,59 +111,40 @@ impl SparseFactor {
     }
 
     fn solve_lanes<const LANES: usize>(&self, chains: &mut [f64], transposed: bool) {
-        /// Coordinates are interleaved this many at a time, which stay in the first cache.
-        const TILE: usize = 256;
-        let dim = self.order.len();
+        /// Coordinates are interleaved this many at a time, in the first cache. The loop that moves them to or
+        /// from their ranks is then so short that many of its cache misses overlap.
+        const TILE: usize = 128;
+        let (dim, mut tile) = (self.ranks.len(), [[0.0; LANES]; TILE]);
         with_scratch(LANES * dim, |scratch| {
             let x = scratch.as_chunks_mut::<LANES>().0;
-            for (index, tile) in x.chunks_mut(TILE).enumerate() {
-                tile.fill([0.0; LANES]);
-                for (lane, chain) in chains.chunks_exact(dim).enumerate() {
-                    tile.iter_mut().zip(&chain[index * TILE..]).for_each(|(x, &value)| x[lane] = value);
-                }
-            }
             vectorized(
                 #[inline(always)]
-                || if transposed { self.backward(x) } else { self.forward(x) },
+                || {
+                    for (index, ranks) in self.ranks.chunks(TILE).enumerate() {
+                        for (lane, chain) in (0..LANES).zip(chains.chunks_exact(dim)) {
+                            tile.iter_mut()
+                                .zip(&chain[index * TILE..])
+                                .for_each(|(x, &value)| x[lane] = value);
+                        }
+                        ranks.iter().zip(&tile).for_each(|(&rank, &lanes)| x[rank as usize] = lanes);
+                    }
+                    if transposed {
+                        self.panels.backward(x)
+                    } else {
+                        self.panels.forward(x)
+                    }
+                    for (index, ranks) in self.ranks.chunks(TILE).enumerate() {
+                        ranks.iter().zip(&mut tile).for_each(|(&rank, lanes)| *lanes = x[rank as usize]);
+                        for (lane, chain) in (0..LANES).zip(chains.chunks_exact_mut(dim)) {
+                            tile.iter()
+                                .zip(&mut chain[index * TILE..])
+                                .for_each(|(x, value)| *value = x[lane]);
+                        }
+                    }
+                },
             );
-            for (index, tile) in x.chunks(TILE).enumerate() {
-                for (lane, chain) in chains.chunks_exact_mut(dim).enumerate() {
-                    tile.iter().zip(&mut chain[index * TILE..]).for_each(|(x, value)| *value = x[lane]);
-                }
-            }
         });
     }
-
-    #[inline(always)]
-    fn forward<const LANES: usize>(&self, x: &mut [[f64; LANES]]) {
-        for (k, &coordinate) in self.order.iter().enumerate() {
-            let known = x[coordinate];
-            for (i, value) in self.below.row(k) {
-                x[i] = less(x[i], value, known);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn backward<const LANES: usize>(&self, x: &mut [[f64; LANES]]) {
-        for (k, &coordinate) in self.order.iter().enumerate().rev() {
-            let mut sum = x[coordinate];
-            // The entries nearest the diagonal were solved last, so they come last.
-            for entry in (self.below.starts[k]..self.below.starts[k + 1]).rev() {
-                sum = less(sum, self.below.values[entry], x[self.below.indices[entry] as usize]);
-            }
-            x[coordinate] = sum;
-        }
-    }
-}
-
-/// `sum − factor · term` in each lane.
-#[inline(always)]
-fn less<const LANES: usize>(mut sum: [f64; LANES], factor: f64, term: [f64; LANES]) -> [f64; LANES] {
-    for (sum, term) in sum.iter_mut().zip(term) {
-        *sum -= factor * term;
-    }
-    sum
 }
 
 impl Operator for SparseFactor {
@@ -168,39 +157,41 @@ impl Operator for SparseFactor {
     }
 
     fn invert(&self, rows: &mut ArrayRef2<f64>) {
-        for x in flat_mut(rows).chunks_exact_mut(self.order.len()) {
-            for (k, &coordinate) in self.order.iter().enumerate() {
-                x[coordinate] += self.below.row(k).map(|(i, value)| value * x[i]).sum::<f64>();
+        let (columns, values) = (self.panels.columns(), &self.panels.values);
+        for x in flat_mut(rows).chunks_exact_mut(self.ranks.len()) {
+            let sorted = self.sorted(x);
+            for (x, &rank) in x.iter_mut().zip(&self.ranks) {
+                *x +=
+                    columns[rank as usize].entries().map(|(i, entry)| values[entry] * sorted[i]).sum::<f64>();
             }
         }
     }
 
     /// Selected inversion, by Takahashi's recurrence: the covariances on C's pattern depend only on each other.
     fn variances(&self, variances: &[f64]) -> Vec<f64> {
-        let SparseMatrix { starts, indices, values, .. } = &self.below;
-        let mut ranks = vec![0; self.order.len()];
-        self.order.iter().enumerate().for_each(|(k, &coordinate)| ranks[coordinate] = k);
-        let (mut diagonal, mut covariances) = (variances.to_vec(), vec![0.0; values.len()]);
-        // Where each coordinate stands in the present column, if it does.
-        let mut places = vec![NONE; self.order.len()];
-        for (k, &coordinate) in self.order.iter().enumerate().rev() {
-            let column = starts[k]..starts[k + 1];
-            column.clone().for_each(|entry| places[indices[entry] as usize] = entry);
-            for entry in column.clone() {
-                let other = indices[entry] as usize;
+        let (columns, values) = (self.panels.columns(), &self.panels.values);
+        let (mut diagonal, mut covariances) = (self.sorted(variances), vec![0.0; values.len()]);
+        // Where each row stands in the present column, if it does.
+        let mut places = vec![NONE; columns.len()];
+        for (k, column) in columns.iter().enumerate().rev() {
+            column.entries().for_each(|(row, entry)| places[row] = entry);
+            for (other, entry) in column.entries() {
                 let mut sum = diagonal[other] * values[entry];
-                for known in starts[ranks[other]]..starts[ranks[other] + 1] {
-                    let place = places[indices[known] as usize];
-                    if column.contains(&place) {
+                for (row, known) in columns[other].entries() {
+                    let place = places[row];
+                    if place != NONE {
                         covariances[place] -= covariances[known] * values[entry];
                         sum += covariances[known] * values[place];
                     }
                 }
                 covariances[entry] -= sum;
             }
-            diagonal[coordinate] -= column.map(|entry| values[entry] * covariances[entry]).sum::<f64>();
+            for (row, entry) in column.entries() {
+                diagonal[k] -= values[entry] * covariances[entry];
+                places[row] = NONE;
+            }
         }
-        diagonal
+        self.ranks.iter().map(|&rank| diagonal[rank as usize]).collect()
     }
 
     fn log_volume(&self) -> f64 {

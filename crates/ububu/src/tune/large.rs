@@ -42,21 +42,21 @@ impl Tuner<'_> {
         let dense_fits = || 32.0 * (dim as f64).powi(2) < memory::limit();
         let wants_dense = (LARGE + 1..=MAX_DENSE).contains(&dim) && dense_fits();
         self.alone(|job| {
-            if let Some(hessian) = target.sparse_hessian(point)? {
+            let announce = || job.spend(0).map(|()| observer.phase("factoring the Hessian"));
+            let reference = if let Some(hessian) = target.sparse_hessian(point)? {
                 require_square(hessian.shape())?;
                 require(hessian.is_symmetric(), "the sparse Hessian", "symmetric", "not")?;
-                return Ok(Reference::from_sparse_precision(point.to_vec(), &-hessian).ok());
-            }
-            if !wants_dense {
+                announce()?;
+                Reference::from_sparse_precision(point.to_vec(), &-hessian)
+            } else if wants_dense && let Some(hessian) = target.hessian(point)? {
+                require_square(hessian.dim())?;
+                announce()?;
+                Reference::from_large_precision(point.to_vec(), -hessian)
+            } else {
                 return Ok(None);
-            }
-            let Some(hessian) = target.hessian(point)? else { return Ok(None) };
-            require_square(hessian.dim())?;
-            job.spend(0)?;
-            observer.phase("factoring the Hessian");
-            let reference = Reference::from_large_precision(point.to_vec(), -hessian).ok();
+            };
             observer.phase("finding the mode");
-            Ok(reference)
+            Ok(reference.ok())
         })
     }
 
