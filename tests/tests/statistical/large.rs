@@ -4,12 +4,17 @@ use ndarray::{Array2, ArrayRef2};
 use statrs::function::gamma::digamma;
 use ububu::{Density, Estimates, Estimator, Method, ModelError, SparseMatrix, Status, Target};
 use ububu_models::large::SoftmaxRegression;
+use ububu_models::{Column, Family, Regression, Specification, Table};
 
 fn run(target: &dyn Target, threads: usize) -> Estimates {
     let result = Estimator::new(target).precision(0.05).seed(1).threads(threads).run().unwrap();
     assert_eq!((result.status, result.method), (Status::Ok, Method::Ububu), "{:?}", result.messages);
     assert_eq!(result.plan.as_ref().unwrap().correlated_coordinates, target.dim());
     result
+}
+
+fn trigamma(x: f64) -> f64 {
+    (digamma(x + 1e-3) - digamma(x - 1e-3)) / 2e-3
 }
 
 /// Random walks of `LENGTH` steps, each step the logarithm of a Gamma(`SHAPE`) variable over `SHAPE`.
@@ -40,8 +45,7 @@ impl Walks {
 
     /// The root mean square errors of the means and of the sds, in their own standard errors.
     fn errors(result: &Estimates) -> [f64; 2] {
-        let (mean, variance) =
-            (digamma(SHAPE) - SHAPE.ln(), (digamma(SHAPE + 1e-3) - digamma(SHAPE - 1e-3)) / 2e-3);
+        let (mean, variance) = (digamma(SHAPE) - SHAPE.ln(), trigamma(SHAPE));
         let mut sums = [0.0; 2];
         for (i, one) in result.quantities.iter().enumerate() {
             let steps = (i % LENGTH + 1) as f64;
@@ -119,6 +123,36 @@ fn stiff_and_flat_directions_are_found_from_gradients() {
             "{one:?}"
         );
     }
+}
+
+/// With one count in each cell of a table and a flat prior, the cells' rates are independent Gamma variables.
+/// Each of the 2,116 coefficients is a contrast of their logarithms.
+#[test]
+fn a_formula_with_thousands_of_coefficients_matches_its_closed_form() {
+    const SIDE: usize = 46;
+    let count = |i: usize, j: usize| (100 + (i * 7 + j * j * 13 + i * j) % 200) as f64;
+    let column = |entry: &dyn Fn(usize, usize) -> f64| {
+        Column::numbers((0..SIDE * SIDE).map(|cell| entry(cell / SIDE, cell % SIDE)))
+    };
+    let columns = [("y", column(&count)), ("a", column(&|i, _| i as f64)), ("b", column(&|_, j| j as f64))];
+    let formula = Specification::new("y ~ factor(a) * factor(b)", Family::Poisson);
+    let specification = Specification { prior_sd: Some(1e3), ..formula };
+    let result = run(&Regression::new(&Table::from_columns(columns).unwrap(), &specification).unwrap(), 2);
+
+    let mut worst = [0.0f64; 3];
+    for (i, j) in (1..SIDE).flat_map(|i| (1..SIDE).map(move |j| (i, j))) {
+        let one = result.quantity(&format!("a[{i}]:b[{j}]")).unwrap();
+        let counts = [count(i, j), count(0, 0), count(i, 0), count(0, j)];
+        let contrast = |[a, b, c, d]: [f64; 4]| a + b - c - d;
+        let errors = [
+            (one.mean - contrast(counts.map(digamma))) / one.se,
+            (one.sd - counts.map(trigamma).iter().sum::<f64>().sqrt()) / one.sd_se,
+            (one.mean - contrast(counts.map(f64::ln))) / one.se,
+        ];
+        worst = std::array::from_fn(|k| worst[k].max(errors[k].abs()));
+    }
+    // Of 4,050 estimates, the worst should lie about 4 standard errors off. The mode must not pass for the mean.
+    assert!(worst[0] < 6.0 && worst[1] < 6.0 && worst[2] > 12.0, "{worst:?}");
 }
 
 #[test]

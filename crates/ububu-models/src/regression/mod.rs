@@ -11,6 +11,7 @@ mod covariance;
 mod density;
 mod family;
 mod fixed;
+mod gram;
 mod groups;
 mod lanes;
 mod lookup;

@@ -1,12 +1,12 @@
 //! The rows of a generalised linear model, and the curvature of its likelihood.
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::Array2;
 use ububu_core::simd::vectorized;
-use ububu_core::{flat_mut, linalg};
 
+use super::gram::Gram;
 use super::lookup::Lookups;
 use super::outcome::{Outcome, Totals};
-use super::tiles::{ROWS, Strip, Tiles};
+use super::tiles::{Strip, Tiles};
 
 pub(super) struct Rows {
     pub design: Tiles,
@@ -50,27 +50,25 @@ impl Rows {
 
     /// The Hessian of the log likelihood in the coefficients, for a model without groups.
     pub fn hessian(&self, parameters: &[f64]) -> Array2<f64> {
-        let columns = self.design.columns;
-        let mut hessian = Array2::zeros((self.predictors * columns, self.predictors * columns));
-        let mut weighted = Array2::zeros((columns, ROWS));
+        let (columns, gram, mut spare) = (self.design.columns, Gram::new(&self.design), Vec::new());
+        let mut sums =
+            Vec::from_iter((0..self.predictors).map(|a| Vec::from_iter((0..=a).map(|_| gram.start()))));
         for tile in 0..self.design.count() {
             let at = Vec::from_iter(
                 (0..self.predictors).map(|k| self.design.product(tile, &parameters[k * columns..])),
             );
-            let design = ArrayView2::from(self.design.tile(tile));
-            for a in 0..self.predictors {
+            for (a, sums) in sums.iter_mut().enumerate() {
                 let [_, weights] = self.scores_and_weights(parameters, tile, &at, a);
-                for (b, weights) in weights.iter().enumerate().take(a + 1) {
-                    let strips = flat_mut(&mut weighted).as_chunks_mut::<ROWS>().0;
-                    for (strip, column) in strips.iter_mut().zip(self.design.tile(tile)) {
-                        *strip = std::array::from_fn(|row| column[row] * weights[row]);
-                    }
-                    let mut part =
-                        hessian.slice_mut(s![a * columns..(a + 1) * columns, b * columns..(b + 1) * columns]);
-                    linalg::multiply_add(&mut part, -1.0, &weighted, &design.t());
-                }
+                sums.iter_mut()
+                    .zip(&weights)
+                    .for_each(|(sum, weights)| gram.add(sum, tile, weights, &mut spare));
             }
         }
-        Array2::from_shape_fn(hessian.dim(), |(i, j)| hessian[(i.max(j), i.min(j))])
+        let finish = |sums: Vec<_>| Vec::from_iter(sums.into_iter().map(|sum| gram.finish(sum)));
+        let (blocks, side) = (Vec::from_iter(sums.into_iter().map(finish)), self.predictors * columns);
+        Array2::from_shape_fn((side, side), |(i, j)| {
+            let (i, j) = (i.max(j), i.min(j));
+            -blocks[i / columns][j / columns][(i % columns, j % columns)]
+        })
     }
 }

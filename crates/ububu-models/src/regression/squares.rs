@@ -1,10 +1,11 @@
 //! The gaussian family's likelihood from sufficient statistics, so that a gradient does not touch the rows.
 
-use ndarray::{Array1, Array2, ArrayView2, Axis};
+use ndarray::{Array1, Array2, Axis};
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{Result, linalg};
 
 use super::fixed::{Law, Whitening};
+use super::gram::Gram;
 use super::groups::Groups;
 use super::operator::Operator;
 use super::quadratic::Quadratic;
@@ -36,10 +37,7 @@ impl Squares {
         mean: &Array1<f64>,
     ) -> Result<(Self, Whitening)> {
         let columns = design.columns;
-        let mut gram = Array2::zeros((columns, columns));
-        for tile in (0..design.count()).map(|tile| ArrayView2::from(design.tile(tile))) {
-            linalg::multiply_add(&mut gram, 1.0, &tile, &tile.t());
-        }
+        let gram = Gram::new(design).unweighted();
         // The rows of `basis` diagonalise both matrices. The ridge keeps a very wide prior from making their
         // sum singular in floating point.
         let mut sum = &gram + precision;

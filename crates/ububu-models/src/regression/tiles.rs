@@ -4,8 +4,8 @@
 //! and the second product finds the tile in cache. The products are as good for one vector as for many.
 
 use pulp::Simd;
-use ububu_core::Result;
 use ububu_core::simd::add_scaled;
+use ububu_core::{Result, memory};
 
 use crate::message::input;
 
@@ -18,8 +18,8 @@ pub(super) const TOGETHER: usize = 4;
 const CACHED_COLUMNS: usize = 32;
 /// The entries in a cache line.
 const LINE: usize = 8;
-/// The most entries in a matrix: 16 GB.
-const MOST_ENTRIES: usize = 2_000_000_000;
+/// The most bytes in a matrix, on any machine.
+const MOST_BYTES: f64 = 16e9;
 
 /// The first `strips` strips of `space` that start on a cache line. It grows if need be.
 pub(super) fn aligned(space: &mut Vec<f64>, strips: usize) -> &mut [Strip] {
@@ -40,10 +40,18 @@ pub(super) struct Tiles {
 impl Tiles {
     pub fn zeros(rows: usize, columns: usize) -> Result<Self> {
         let entries = rows.next_multiple_of(ROWS).saturating_mul(columns);
-        if entries > MOST_ENTRIES {
-            return Err(input!(
-                "a design of {rows} rows by {columns} columns is over {MOST_ENTRIES} entries"
-            ));
+        let bytes = 8.0 * entries as f64;
+        if bytes > memory::MODEST {
+            // The table, the Hessians and the chains need room too.
+            let most = MOST_BYTES.min(0.7 * memory::limit());
+            if bytes > most {
+                return Err(input!(
+                    "a design of {rows} rows by {columns} columns needs {:.1} GB of memory, and the limit on this \
+                     machine is {:.1} GB. A factor takes a column for each level, but none as a grouping, `(1 | g)`",
+                    bytes / 1e9,
+                    most / 1e9
+                ));
+            }
         }
         let storage = vec![0.0; entries + LINE];
         let start = storage.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);

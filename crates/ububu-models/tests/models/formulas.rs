@@ -182,6 +182,14 @@ fn bad_models_are_refused_with_the_cause() {
 }
 
 #[test]
+fn a_design_too_large_for_memory_is_refused_with_the_figure() {
+    let column = |levels: u32| Column::numbers((0..500_000).map(|row| f64::from(row % levels)));
+    let table = Table::from_columns([("y", column(7)), ("a", column(70)), ("b", column(71))]).unwrap();
+    let message = refusal(&table, &gaussian("y ~ factor(a) * factor(b)"));
+    assert!(message.contains("needs 19.9 GB of memory") && message.contains("(1 | g)"), "{message}");
+}
+
+#[test]
 fn an_identifier_column_is_named() {
     let ids = Column::labels((0..3000).map(|row| format!("p{row}")));
     let table =
