@@ -1,4 +1,4 @@
-//! The costs of football, MNIST and two generated large models, each from the default settings.
+//! The costs of football, MNIST and three generated large models, each from the default settings.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,8 @@ use ububu_benches::large::{adjusted, measure, problems, strengths};
 use ububu_benches::reproduce::Outcome;
 use ububu_benches::timing::cpu_seconds;
 use ububu_models::large::SoftmaxRegression;
-use ububu_models::{Table, examples};
+use ububu_models::{Family, Table, examples};
+use ububu_tests::generated::Recipe;
 
 #[derive(Parser)]
 struct Arguments {
@@ -63,6 +64,8 @@ enum Problem {
     League { weeks: usize },
     /// A Gaussian with four correlated directions, known only by its gradient
     Spiked { dim: usize },
+    /// A logistic regression from a formula, on a generated table of 20 predictors
+    Tall { rows: usize },
 }
 
 fn main() -> Outcome<()> {
@@ -91,13 +94,11 @@ fn main() -> Outcome<()> {
         }
         Some(Problem::League { weeks }) => drop(arguments.run(&problems::league(*weeks)?, None)?),
         Some(Problem::Spiked { dim }) => {
-            let (target, sds) = problems::spiked(*dim);
-            let result = arguments.run(&target, None)?;
-            let errors = result.quantities.iter().zip(sds).map(|(one, sd)| (one.sd / sd - 1.0).abs());
-            println!(
-                "largest relative error of an sd, against the truth: {:.1e}",
-                errors.fold(0.0, f64::max)
-            );
+            let (target, truths) = problems::spiked(*dim);
+            print_errors(&arguments.run(&target, None)?, &truths);
+        }
+        Some(Problem::Tall { rows }) => {
+            drop(arguments.run(&Recipe::new(Family::Bernoulli, *rows, 20).model(), None)?);
         }
     }
     Ok(())
@@ -130,6 +131,22 @@ impl Arguments {
             );
         }
         Ok(result)
+    }
+}
+
+/// Compares each coordinate's mean and sd with the true ones.
+fn print_errors(result: &Estimates, truths: &[[f64; 2]]) {
+    for (moment, name) in ["means", "sds"].into_iter().enumerate() {
+        let (mut worst, mut squares) = (0.0f64, 0.0);
+        for (one, truth) in result.quantities.iter().zip(truths) {
+            let error = [one.mean, one.sd][moment] - truth[moment];
+            worst = worst.max(error.abs() / truth[1]);
+            squares += (error / [one.se, one.sd_se][moment]).powi(2) / truths.len() as f64;
+        }
+        println!(
+            "{name} against the truth: worst error {worst:.1e} sds; root mean square {:.3} standard errors",
+            squares.sqrt()
+        );
     }
 }
 

@@ -55,7 +55,29 @@ pub fn compare(
             by_chain.std(1.0) / chains.sqrt(),
         );
     }
+    // The errors of single coordinates average out along one direction, so this is the sharpest check.
+    let skew = -mode(target, reference)? / &sds;
+    let along = |block: &([Array2<f64>; 2], f64)| (&block.0[0] / &sds).dot(&skew) / skew.dot(&skew) + 1.0;
+    let places = Array1::from_iter(blocks.iter().flat_map(along));
+    println!(
+        "the mode lies {:.4} sds from our means, as a root mean square; the chains lie {:.3} ± {:.3} of the way from it",
+        (skew.dot(&skew) / skew.len() as f64).sqrt(),
+        places.sum() / places.len() as f64,
+        places.std(1.0) / (places.len() as f64).sqrt(),
+    );
     Ok(())
+}
+
+/// The mode less the Gaussian's mean, by damped Newton steps with the Gaussian's curvature.
+fn mode(target: &dyn Target, reference: &Reference) -> ububu::Result<Array1<f64>> {
+    let mut potential = Whitened::new(target, reference);
+    let (mut position, mut spare) = (Array2::zeros((1, target.dim())), Array2::zeros((1, target.dim())));
+    for _ in 0..20 {
+        potential.evaluate(&position, &mut spare, None)?;
+        position.scaled_add(-0.5, &spare);
+    }
+    reference.apply(&position, &mut spare);
+    Ok(spare.remove_axis(Axis(0)))
 }
 
 /// Each chain's averages of x − μ and of its square, and the share of moves accepted.

@@ -59,14 +59,14 @@ pub fn league(weeks: usize) -> Outcome<SparseRegression> {
     Ok(SparseRegression::new(design, Response::SoftplusPoisson, goals, prior)?)
 }
 
-/// A Gaussian that offers only its gradient, with its true sds. Its scales span a factor of 100. In those
+/// A Gaussian that offers only its gradient, with its true means and sds. Its scales span a factor of 100. In those
 /// units the sum of each of four interleaved groups has a curvature of 0.001, 0.1, 100 or 10,000.
-pub fn spiked(dim: usize) -> (impl Target, Vec<f64>) {
+pub fn spiked(dim: usize) -> (impl Target, Vec<[f64; 2]>) {
     const CURVATURES: [f64; 4] = [1e-3, 0.1, 1e2, 1e4];
     let scales: Vec<_> = (0..dim).map(|i| 10f64.powf((i as f64).sin())).collect();
     let sizes: [f64; 4] = std::array::from_fn(|group| (group..dim).step_by(4).count() as f64);
     let sd = |i: usize| scales[i] * (1.0 + (1.0 / CURVATURES[i % 4] - 1.0) / sizes[i % 4]).sqrt();
-    let sds = (0..dim).map(sd).collect();
+    let truths = (0..dim).map(|i| [scales[i], sd(i)]).collect();
     let target = Density::new(dim, move |x, gradient| {
         let (mut pulls, mut value) = ([0.0; 4], 0.0);
         for (i, (z, scale)) in gradient.iter_mut().zip(&scales).enumerate() {
@@ -80,5 +80,5 @@ pub fn spiked(dim: usize) -> (impl Target, Vec<f64>) {
         }
         value
     });
-    (target, sds)
+    (target, truths)
 }
