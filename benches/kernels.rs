@@ -5,14 +5,20 @@ use std::hint::black_box;
 use ndarray::Array2;
 use rand::RngExt;
 use rand_distr::StandardNormal;
-use ububu::Target;
-use ububu_benches::problems::LOGISTIC;
-use ububu_benches::timing::fastest;
+use ububu_benches::timing::{fastest, gradient_seconds};
+use ububu_core::linalg::multiply;
 use ububu_core::simd::{exp, ln, ln_1p, vectorized};
 use ububu_core::{Stream, flat_mut};
+use ububu_models::Family::Bernoulli;
+use ububu_tests::generated::Recipe;
 
 const LENGTH: usize = 2048;
 const REPEATS: usize = 500;
+/// The side of the square product that stands for the machine's peak.
+const SQUARE: usize = 1024;
+/// The rows and columns of each logistic regression, and the block widths to time.
+const DESIGNS: [(usize, usize, &[usize]); 3] =
+    [(1000, 49, &[1, 2, 4, 8, 16, 32, 64]), (100_000, 49, &[32]), (10_000, 200, &[32])];
 
 /// Nanoseconds for each entry that `fill` writes.
 fn per_entry(mut fill: impl FnMut(&mut [f64])) -> f64 {
@@ -35,32 +41,36 @@ fn main() {
     let mut stream = Stream::from_seed(1);
     let normals = per_entry(|values| stream.fill_normal(values));
     let ziggurat = per_entry(|values| values.fill_with(|| stream.generator().sample(StandardNormal)));
-    println!("\n| kernel | ububu, ns | scalar library, ns |\n|---|---|---|");
+    println!("\n| kernel | ububu, ns | scalar library, ns | ratio |\n|---|---|---|---|");
     for (name, ours, library) in [
         ("normal (against rand_distr's ziggurat)", normals, ziggurat),
         ("exp", per_call(exp), per_call(f64::exp)),
         ("ln", per_call(ln), per_call(f64::ln)),
         ("ln_1p", per_call(ln_1p), per_call(f64::ln_1p)),
     ] {
-        println!("| {name} | {ours:.2} | {library:.2} |");
+        println!("| {name} | {ours:.2} | {library:.2} | {:.2}× |", library / ours);
     }
 
-    let (target, mut scratch) = (LOGISTIC.model(), Vec::new());
-    // Two matrix products, each with a multiplication and an addition for every entry of the design.
-    let flops = 4.0 * (LOGISTIC.rows * target.dim()) as f64;
-    println!("\n| block width | µs a gradient | GFlop/s | µs with the density too |\n|---|---|---|---|");
-    for width in [1, 2, 4, 8, 16, 32, 64] {
-        let mut points = Array2::zeros((width, target.dim()));
-        stream.fill_normal(flat_mut(&mut points));
-        points *= 0.1;
-        let (mut gradients, mut values) = (points.clone(), vec![0.0; width]);
-        let [alone, with_density] = [false, true].map(|wanted| {
-            let evaluate = || {
-                let values = wanted.then_some(&mut values[..]);
-                target.log_density_block(&points, &mut gradients, values, &mut scratch).expect("a gradient");
-            };
-            1e6 * fastest(REPEATS, evaluate) / width as f64
-        });
-        println!("| {width} | {alone:.2} | {:.1} | {with_density:.2} |", flops / alone / 1e3);
+    let mut square = Array2::zeros((SQUARE, SQUARE));
+    stream.fill_normal(flat_mut(&mut square));
+    let mut product = square.clone();
+    let peak = 2e-9 * (SQUARE as f64).powi(3) / fastest(10, || multiply(&mut product, &square, &square));
+    println!("\nfaer multiplies {SQUARE} × {SQUARE} matrices at {peak:.1} GFlop/s.");
+    println!(
+        "\n| design | block width | µs a gradient | GFlop/s | share of faer's | µs with the density too |"
+    );
+    println!("|{}", "---|".repeat(6));
+    for (rows, columns, widths) in DESIGNS {
+        let target = Recipe::new(Bernoulli, rows, columns - 1).model();
+        for &width in widths {
+            let [alone, with_density] = [false, true]
+                .map(|wanted| 1e6 * gradient_seconds(&target, width, wanted, REPEATS * 1000 / rows));
+            // Two matrix products, each with a multiplication and an addition for every entry of the design.
+            let rate = 4e-3 * (rows * columns) as f64 / alone;
+            let share = 100.0 * rate / peak;
+            println!(
+                "| {rows} × {columns} | {width} | {alone:.2} | {rate:.1} | {share:.0}% | {with_density:.2} |"
+            );
+        }
     }
 }

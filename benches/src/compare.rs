@@ -7,7 +7,7 @@ pub use nuts::{Pace, pace_nuts};
 
 use std::time::Instant;
 
-use ububu::{Estimator, Status, Target};
+use ububu::{Estimates, Estimator, Status, Target};
 use ububu_tests::statistics::mean_and_error;
 
 use nuts::{Measured, Metric, time_nuts};
@@ -18,7 +18,7 @@ pub const HEADINGS: &str =
     "method | error | gradients | ms | nuts-rs metric | gradients | ms | other metric, ms | speed-up";
 
 /// What reaching a precision costs, with all tuning included.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct Cost {
     /// Wall time on all cores.
     pub seconds: f64,
@@ -49,11 +49,16 @@ impl Peer {
         ]))
     }
 
+    /// The cost with each metric, the faster first.
+    pub fn costs(&self, precision: f64) -> [Cost; 2] {
+        let mut costs = self.0.each_ref().map(|measured| measured.cost(precision));
+        costs.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
+        costs
+    }
+
     /// Table cells that set `ours` against the faster metric.
     pub fn cells(&self, ours: &Cost, precision: f64) -> String {
-        let mut peers = self.0.each_ref().map(|measured| measured.cost(precision));
-        peers.sort_by(|a, b| a.seconds.total_cmp(&b.seconds));
-        let [best, other] = peers;
+        let [best, other] = self.costs(precision);
         format!(
             "{} | {} | {:.0} | {:.1} | {:.1} | **{:.1}×**",
             ours.cells(),
@@ -71,33 +76,44 @@ fn average<T>(runs: &[T], of: impl Fn(&T) -> f64) -> f64 {
 }
 
 /// Times default runs. Their cost is scaled up if their spread misses the precision, and never scaled down.
+pub fn time_ububu(target: &dyn Target, precision: f64, seeds: u64) -> Result<Cost, String> {
+    let runs = (1..=seeds).map(|seed| run_ububu(target, precision, seed)).collect::<Result<Vec<_>, _>>()?;
+    Ok(cost_of(&runs, precision, spread_of(&runs)))
+}
+
+/// One default run, and its wall time.
 ///
 /// A run that fails or is `unreliable` is an error, since leaving it out would flatter the rest.
-pub fn time_ububu(target: &dyn Target, precision: f64, seeds: u64) -> Result<Cost, String> {
-    let run = |seed| {
-        let start = Instant::now();
-        match Estimator::new(target).precision(precision).seed(seed).run() {
-            Ok(result) if result.status == Status::Ok => Ok((result, start.elapsed().as_secs_f64())),
-            Ok(result) => Err(format!("seed {seed} is unreliable: {}", result.messages.join("; "))),
-            Err(error) => Err(format!("seed {seed} failed: {error}")),
-        }
-    };
-    let runs = (1..=seeds).map(run).collect::<Result<Vec<_>, _>>()?;
+pub fn run_ububu(target: &dyn Target, precision: f64, seed: u64) -> Result<(Estimates, f64), String> {
+    let start = Instant::now();
+    match Estimator::new(target).precision(precision).seed(seed).run() {
+        Ok(result) if result.status == Status::Ok => Ok((result, start.elapsed().as_secs_f64())),
+        Ok(result) => Err(format!("seed {seed} is unreliable: {}", result.messages.join("; "))),
+        Err(error) => Err(format!("seed {seed} failed: {error}")),
+    }
+}
+
+/// The worst error of a mean or an sd, from the spread of two runs or more.
+pub fn spread_of(runs: &[(Estimates, f64)]) -> f64 {
     let mut summaries = Vec::new();
     for index in 0..runs[0].0.quantities.len() {
         let quantities = || runs.iter().map(|run| &run.0.quantities[index]);
-        let sd = average(&runs, |run| run.0.quantities[index].sd);
+        let sd = average(runs, |run| run.0.quantities[index].sd);
         let sample = |value: f64, se: f64| Sample { value: value / sd, claimed_variance: (se / sd).powi(2) };
         summaries.push(quantities().map(|one| sample(one.mean, one.se)).collect());
         summaries.push(quantities().map(|one| sample(one.sd, one.sd_se)).collect());
     }
-    let error = worst_error(&summaries);
+    worst_error(&summaries)
+}
+
+/// The mean cost of runs with this `error`, scaled up if it misses the precision.
+pub fn cost_of(runs: &[(Estimates, f64)], precision: f64, error: f64) -> Cost {
     let shortfall = (error / precision).powi(2).max(1.0);
     let methods = std::collections::BTreeSet::from_iter(runs.iter().map(|run| run.0.method.to_string()));
-    Ok(Cost {
-        seconds: shortfall * average(&runs, |run| run.1),
-        gradients: shortfall * average(&runs, |run| run.0.gradient_evaluations as f64),
+    Cost {
+        seconds: shortfall * average(runs, |run| run.1),
+        gradients: shortfall * average(runs, |run| run.0.gradient_evaluations as f64),
         error,
         label: Vec::from_iter(methods).join(", "),
-    })
+    }
 }

@@ -2,24 +2,33 @@
 
 use ububu::Target;
 use ububu_models::Family::{Bernoulli, Binomial, Categorical, Gaussian, NegativeBinomial, Poisson};
-use ububu_tests::catalogue::case;
+use ububu_models::{Specification, Table};
+use ububu_tests::catalogue::{case, german_credit_data};
 use ububu_tests::generated::Groups::{Intercepts, Slopes};
 use ububu_tests::generated::Recipe;
 
-/// The logistic regression that the scaling and kernel benchmarks use too.
+/// The logistic regression that the scaling benchmarks use too.
 pub const LOGISTIC: Recipe = Recipe::new(Bernoulli, 2000, 30);
 
-/// A problem of the comparison with nuts-rs.
+/// A problem of the comparisons with other samplers.
 pub struct Problem {
     /// Its name in the table and in filters.
     pub name: &'static str,
     /// The default number of seeds. Cheap problems get more, which steadies their figures.
     pub seeds: u64,
     /// How to generate it, or `None` to take it from the calibration catalogue.
-    recipe: Option<Recipe>,
+    pub recipe: Option<Recipe>,
 }
 
 impl Problem {
+    /// A regression's table and model. Generated data come from `seed`.
+    pub fn data(&self, seed: u64) -> Option<(Table, Specification)> {
+        match self.recipe {
+            Some(recipe) => Some(recipe.data(seed)),
+            None => (self.name == "german_credit").then(german_credit_data)?,
+        }
+    }
+
     /// Builds the target, or gives `None` if its data are absent.
     pub fn target(&self) -> Option<Box<dyn Target>> {
         match self.recipe {

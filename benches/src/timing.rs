@@ -2,6 +2,10 @@
 
 use std::time::Instant;
 
+use ndarray::Array2;
+use ububu::Target;
+use ububu::base::Stream;
+
 /// The shortest of several timings of `work`, in seconds. Other load on the machine only ever adds time.
 pub fn fastest(repeats: usize, mut work: impl FnMut()) -> f64 {
     let time = |_| {
@@ -10,6 +14,24 @@ pub fn fastest(repeats: usize, mut work: impl FnMut()) -> f64 {
         start.elapsed().as_secs_f64()
     };
     (0..repeats).map(time).fold(f64::INFINITY, f64::min)
+}
+
+/// The seconds for each gradient in a block of `width` points near the target's start, at the fastest.
+pub fn gradient_seconds(target: &dyn Target, width: usize, with_density: bool, repeats: usize) -> f64 {
+    let (start, mut stream) = (target.initial_point(), Stream::from_seed(1));
+    let points = Array2::from_shape_fn((width, start.len()), |(_, j)| start[j] + 0.1 * stream.normal());
+    let (mut gradients, mut values, mut scratch) = (points.clone(), vec![0.0; width], Vec::new());
+    let evaluate = || {
+        let values = with_density.then_some(&mut values[..]);
+        target.log_density_block(&points, &mut gradients, values, &mut scratch).expect("a gradient");
+    };
+    fastest(repeats, evaluate) / width as f64
+}
+
+/// The CPU time of the calling thread so far, where Linux reports it.
+pub fn thread_seconds() -> Option<f64> {
+    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
+    Some(1e-9 * statistics.split(' ').next()?.parse::<f64>().ok()?)
 }
 
 /// The process's peak resident size so far in bytes, where Linux reports it.

@@ -9,6 +9,7 @@ mod regressions;
 mod schools;
 
 pub use awkward::double_well;
+pub use regressions::german_credit_data;
 
 use ububu::{Density, ModelError, Quantities, Target, TestFunction};
 use ububu_models::{Family, examples};

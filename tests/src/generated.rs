@@ -60,7 +60,13 @@ impl Recipe {
 
     /// Draws the data, always from seed 1, and builds the model.
     pub fn model(self) -> Regression {
-        let mut stream = Stream::from_seed(1);
+        let (table, specification) = self.data(1);
+        Regression::new(&table, &specification).expect("a recipe makes a valid regression")
+    }
+
+    /// Draws the data, and describes their model.
+    pub fn data(self, seed: u64) -> (Table, Specification) {
+        let mut stream = Stream::from_seed(seed);
         let (count, slope_sd, varying) = match self.groups {
             Groups::Absent => (1, 0.0, ""),
             Groups::Intercepts(count) => (count, 0.0, " + (1 | g)"),
@@ -99,9 +105,8 @@ impl Recipe {
             ("g".to_owned(), Column::numbers(groups)),
         ];
         let specification = Specification { link: self.link, ..Specification::new(formula, self.family) };
-        Table::from_columns(names.into_iter().enumerate().map(column).chain(rest))
-            .and_then(|table| Regression::new(&table, &specification))
-            .expect("a recipe makes a valid regression")
+        let table = Table::from_columns(names.into_iter().enumerate().map(column).chain(rest));
+        (table.expect("the columns are equally long"), specification)
     }
 
     /// Draws one response. Only the categorical family uses more than the first linear predictor.

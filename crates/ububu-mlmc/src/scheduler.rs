@@ -98,6 +98,12 @@ impl<'a> Scheduler<'a> {
         self.limits.set((preferred, most.max(1)));
     }
 
+    /// How many jobs may be running or waiting to be folded, on this many threads.
+    pub fn window(&self, threads: usize) -> usize {
+        let (preferred, most) = self.limits.get();
+        preferred.clamp(3 * threads, WINDOW_PER_THREAD * threads).min(most)
+    }
+
     /// The observer of this run.
     pub fn observer(&self) -> &'a dyn Observer {
         self.observer
@@ -180,8 +186,7 @@ impl<'a> Scheduler<'a> {
         let mut inputs = inputs.fuse();
         let mut waiting = BTreeMap::new();
         let (mut started, mut folded) = (0, 0);
-        let (preferred, most) = self.limits.get();
-        let window = preferred.clamp(3 * threads, WINDOW_PER_THREAD * threads).min(most);
+        let window = self.window(threads);
         loop {
             for input in inputs.by_ref().take(folded + window - started) {
                 let (sender, index) = (sender.clone(), started);

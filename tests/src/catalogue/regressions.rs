@@ -16,6 +16,14 @@ pub fn sampled(target: impl Target + 'static) -> Option<Problem> {
 
 /// Logistic regression with 49 coefficients, judged against 1.44 million NUTS draws.
 pub fn german_credit() -> Option<Problem> {
+    let (table, specification) = german_credit_data()?;
+    let model = Regression::new(&table, &specification).expect("the reference describes a valid regression");
+    let truth = data::reference("german_credit", &model)?;
+    Some(Problem::known(model, truth))
+}
+
+/// The German credit table and its model, or `None` if the data are absent.
+pub fn german_credit_data() -> Option<(Table, Specification)> {
     #[derive(serde::Deserialize)]
     struct Model {
         formula: String,
@@ -23,11 +31,6 @@ pub fn german_credit() -> Option<Problem> {
         prior_sd: Option<f64>,
     }
     let Model { formula, family, prior_sd } = data::json("german_credit.reference.json")?;
-    let model = Table::open(data::path("german_credit.csv")?, None)
-        .and_then(|table| {
-            Regression::new(&table, &Specification { prior_sd, ..Specification::new(formula, family) })
-        })
-        .expect("the reference describes a valid regression");
-    let truth = data::reference("german_credit", &model)?;
-    Some(Problem::known(model, truth))
+    let table = Table::open(data::path("german_credit.csv")?, None).expect("the table is readable");
+    Some((table, Specification { prior_sd, ..Specification::new(formula, family) }))
 }
