@@ -45,6 +45,17 @@ slurm profile="release":
     cargo build --workspace --bin ububu --profile {{ quote(profile) }}
     tests/slurm.sh "${CARGO_TARGET_DIR:-target}"/{{ quote(replace(profile, "dev", "debug")) }}/ububu
 
-# Run one benchmark: nuts, stan, scaling, memory, kernels, tables, large or reproduce.
+# Run one benchmark: nuts, stan, scaling, cores, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"
+
+# Race nuts-rs, NumPyro and BlackJAX, into target/race. UBUBU_PEERS names a venv that already has the peers.
+race *options:
+    [ -n "${UBUBU_PEERS:-}" ] || { python3 -m venv target/peers && target/peers/bin/pip install --quiet -r benches/peers/requirements.txt; }
+    cargo bench -p ububu-benches --bench race -- "$@"
+    "${UBUBU_PEERS:-target/peers}/bin/python" benches/peers/race.py target/race
+
+# Time every family and method through the library, the binary and, if it can import ububu, Python.
+routes *options:
+    cargo build --release -p ububu-cli
+    cargo bench -p ububu-benches --bench routes -- --binary "$(realpath "${CARGO_TARGET_DIR:-target}")/release/ububu" "$@"

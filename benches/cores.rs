@@ -3,7 +3,7 @@
 use clap::Parser;
 use rayon::prelude::*;
 use ububu::mlmc::Scheduler;
-use ububu::{ModelError, Target};
+use ububu::{ModelError, Settings, Target};
 use ububu_benches::problems::LOGISTIC;
 use ububu_benches::replay::{Costs, makespan};
 use ububu_models::examples::LogGamma;
@@ -14,6 +14,8 @@ use ububu_tests::statistics::mean_and_error;
 /// Simulates a long job on many cores.
 #[derive(Parser)]
 struct Options {
+    /// Run only the models whose names contain one of these.
+    filters: Vec<String>,
     /// The cores to simulate.
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..))]
     cores: u16,
@@ -23,6 +25,9 @@ struct Options {
     /// Replays of each job. The deepest levels differ between them.
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u64).range(2..))]
     seeds: u64,
+    /// The chains in a block of level 0, in place of the tuner's choice.
+    #[arg(long)]
+    block_width: Option<usize>,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -37,13 +42,15 @@ fn main() -> Result<(), ModelError> {
         "---|".repeat(10)
     );
     let models: [(&str, Option<Box<dyn Target>>); 4] = [
-        ("logistic, 20,000 × 31", Some(Box::new(Recipe { rows: 20_000, ..LOGISTIC }.model()))),
+        ("logistic, 100,000 × 31", Some(Box::new(Recipe { rows: 100_000, ..LOGISTIC }.model()))),
         ("logistic, 2,000 × 31", Some(Box::new(LOGISTIC.model()))),
         ("log-gamma, d = 10", Some(Box::new(LogGamma::new(10, 3.0)?))),
         ("eight schools", (case("eight_schools").build)().map(|problem| problem.target)),
     ];
     for (name, target) in models {
-        if let Some(target) = target {
+        if let Some(target) = target
+            && (options.filters.is_empty() || options.filters.iter().any(|part| name.contains(part)))
+        {
             println!("| {name} | {} |", replay(&*target, &options)?);
         }
     }
@@ -53,7 +60,8 @@ fn main() -> Result<(), ModelError> {
 /// The cells of one row.
 fn replay(target: &dyn Target, options: &Options) -> Result<String, ModelError> {
     let (cores, core_seconds) = (options.cores.into(), f64::from(options.cores) * f64::from(options.seconds));
-    let costs = Costs::measure(target, core_seconds)?;
+    let settings = Settings { block_width: options.block_width, ..Settings::default() };
+    let costs = Costs::measure(target, &settings, core_seconds)?;
     let window = Scheduler::new(Some(1), &())?.window(cores);
     // The job's time with perfect sharing, and then with each cause of loss added in turn.
     let times = |seed| {

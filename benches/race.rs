@@ -18,8 +18,8 @@ struct Options {
     /// Multiplies the seeds, chains and draws that every sampler gets.
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     effort: u32,
-    /// Where the results go.
-    #[arg(long, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/race"))]
+    /// Where the results go. `just race` expects the default.
+    #[arg(long, hide = true, default_value = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/race"))]
     folder: PathBuf,
     /// `cargo bench` passes this.
     #[arg(long, hide = true)]

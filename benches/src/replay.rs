@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ububu::mlmc::{Block, Budget, Hierarchy, Job, LevelLaw, Scheduler, Sum, Telescope};
-use ububu::{Estimator, ModelError, Observer, Plan, Sampler, Target};
+use ububu::{Estimator, ModelError, Observer, Plan, Sampler, Settings, Target};
 
 use crate::timing::{gradient_seconds, thread_seconds};
 
@@ -28,17 +28,22 @@ pub struct Costs {
 
 impl Costs {
     /// Tunes `target` for a job of about this many core-seconds, and times some of its blocks.
-    pub fn measure(target: &dyn Target, core_seconds: f64) -> Result<Self, ModelError> {
-        let precision = Self::at(target, 1e-3, 0.0)?.precision_for(core_seconds);
-        Self::at(target, precision, 1.0)
+    pub fn measure(target: &dyn Target, settings: &Settings, core_seconds: f64) -> Result<Self, ModelError> {
+        let precision = Self::at(target, settings, 1e-3, 0.0)?.precision_for(core_seconds);
+        Self::at(target, settings, precision, 1.0)
     }
 
     /// Times blocks for about `seconds`, or the least that gives a full block of level 0.
-    fn at(target: &dyn Target, precision: f64, seconds: f64) -> Result<Self, ModelError> {
-        let estimator = Estimator::new(target).seed(1).threads(1);
-        let clock = Instant::now();
+    fn at(
+        target: &dyn Target,
+        settings: &Settings,
+        precision: f64,
+        seconds: f64,
+    ) -> Result<Self, ModelError> {
+        let estimator = Estimator::new(target).settings(settings.clone()).seed(1).threads(1);
+        let clock = thread_seconds();
         let plan = estimator.clone().precision(precision.max(1e-6)).plan()?;
-        let tuning = clock.elapsed().as_secs_f64();
+        let tuning = thread_seconds() - clock;
         let pace = |width| gradient_seconds(target, width, false, 20);
         let penalties = Vec::from_iter((1..=NARROWEST).map(|width| (pace(width) / pace(NARROWEST)).max(1.0)));
         let mut costs = Self { plan, tuning, folding: 0.0, replicas: Vec::new(), penalties };
@@ -50,9 +55,9 @@ impl Costs {
         }
         let mut count = 256;
         loop {
-            let clock = Instant::now();
+            let clock = thread_seconds();
             costs.replicas = costs.time_blocks(&estimator, &trial, count)?;
-            if clock.elapsed().as_secs_f64() > seconds / 3.0 {
+            if thread_seconds() - clock > seconds / 3.0 {
                 break;
             }
             count *= 4;
@@ -60,10 +65,10 @@ impl Costs {
         if seconds > 0.0 {
             // On two threads, the calling one does nothing but hand out blocks and fold them.
             let stamps = Stamps::default();
-            estimator.threads(2).replicas(count).observer(&stamps).run_plan(&costs.plan)?;
+            estimator.threads(2).replicas(count.max(1024)).observer(&stamps).run_plan(&costs.plan)?;
             let stamps = stamps.0.into_inner()?;
-            let cpu = |index: usize| stamps[index].1.ok_or("this needs Linux's /proc/thread-self/schedstat");
-            costs.folding = (cpu(stamps.len() - 1)? - cpu(0)?) / (stamps.len() - 1) as f64;
+            // The time up to the first block includes setting up the stage.
+            costs.folding = (stamps[stamps.len() - 1] - stamps[1]) / (stamps.len() - 2) as f64;
         }
         Ok(costs)
     }
@@ -89,7 +94,7 @@ impl Costs {
             blocks.iter().zip(stamps.windows(2)).filter(|(block, _)| block.1 >= NARROWEST)
         {
             levels.resize(levels.len().max(level as usize + 1), Vec::new());
-            levels[level as usize].push((ends[1].0 - ends[0].0).as_secs_f64() / width as f64);
+            levels[level as usize].push((ends[1] - ends[0]) / width as f64);
         }
         Ok(levels.into_iter().take_while(|level| !level.is_empty()).collect())
     }
@@ -139,19 +144,17 @@ impl Costs {
     }
 }
 
-/// The wall time and the calling thread's CPU time, at the start of a run's one stage and after each block.
+/// The calling thread's CPU time, at the start of a run's one stage and after each block.
 #[derive(Default)]
-struct Stamps(Mutex<Vec<(Instant, Option<f64>)>>);
+struct Stamps(Mutex<Vec<f64>>);
 
 impl Observer for Stamps {
     fn phase(&self, _: &str) {
-        *self.0.lock().expect("no panic") = vec![(Instant::now(), thread_seconds())];
+        *self.0.lock().expect("no panic") = vec![thread_seconds()];
     }
 
-    fn progress(&self, done: f64, expected: f64) {
-        // Reading the CPU time costs more than folding does, so only the last block reads it.
-        let cpu = (done >= expected).then(thread_seconds).flatten();
-        self.0.lock().expect("no panic").push((Instant::now(), cpu));
+    fn progress(&self, _: f64, _: f64) {
+        self.0.lock().expect("no panic").push(thread_seconds());
     }
 }
 

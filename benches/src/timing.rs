@@ -28,10 +28,14 @@ pub fn gradient_seconds(target: &dyn Target, width: usize, with_density: bool, r
     fastest(repeats, evaluate) / width as f64
 }
 
-/// The CPU time of the calling thread so far, where Linux reports it.
-pub fn thread_seconds() -> Option<f64> {
-    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-    Some(1e-9 * statistics.split(' ').next()?.parse::<f64>().ok()?)
+/// The CPU time of the calling thread so far, which leaves out the time given to other work.
+#[allow(unsafe_code)]
+pub fn thread_seconds() -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: a foreign call that writes only to `time`.
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    assert_eq!(status, 0, "the system has a clock for each thread");
+    time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64
 }
 
 /// The process's peak resident size so far in bytes, where Linux reports it.
