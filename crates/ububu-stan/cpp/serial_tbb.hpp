@@ -61,22 +61,9 @@ void parallel_deterministic_reduce(const Range& range, Body& body, simple_partit
   body(range);
 }
 
-// Only `profile` statements use this, and each thread looks up its own entries.
-template <class Key, class Value, class... Rules>
-class concurrent_unordered_map {
-  using Map = std::unordered_map<Key, Value, Rules...>;
-
-  static Map& own() {
-    static thread_local Map map;
-    return map;
-  }
-
- public:
-  using iterator = typename Map::iterator;
-  iterator find(const Key& key) { return own().find(key); }
-  iterator end() { return own().end(); }
-  Value& operator[](const Key& key) { return own()[key]; }
-};
+// Only `profile` statements would use this, and the shim turns them off.
+template <class... Types>
+using concurrent_unordered_map = std::unordered_map<Types...>;
 
 }  // namespace tbb
 

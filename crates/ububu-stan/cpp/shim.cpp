@@ -12,6 +12,15 @@ struct plain_base {
 };
 }  // namespace stan::model
 
+namespace stan::math {
+// Nothing would read a `profile` statement's timings, and older releases keep them in a map that threads race for.
+template <class Scalar>
+struct no_profile {
+  no_profile(const char*, profile_map&) {}
+};
+}  // namespace stan::math
+
+#define profile no_profile
 #define model_base_crtp plain_base
 #define final
 #define USING_R  // Leaves out the factory, which needs Stan's base class.
