@@ -112,7 +112,6 @@ fn an_extended_run_keeps_its_replicas_and_stays_unbiased() {
     let fresh =
         |seed| estimator.clone().seed(seed).precision(0.002).run_plan(&plan).unwrap().quantities.remove(0);
     let (own, usual) = (misses(&results), misses(&Vec::from_iter((0..60).map(fresh))));
-    eprintln!("MISSES {own} {usual}");
     assert!(own < usual + 3.0 * (own + usual + 1.0).sqrt(), "{own} misses against {usual}");
 }
 
