@@ -8,12 +8,10 @@
 use std::ops::Range;
 
 use ndarray::Array2;
-use pulp::Arch;
 use ububu_core::simd::{add_scaled, dot, vectorized};
 
 use super::fixed::Whitening;
 use super::groups::Groups;
-use super::pass::Pass;
 use super::pooling::Pooling;
 use super::prior::Distribution;
 use super::ratios::Ratios;
@@ -262,7 +260,7 @@ impl Density {
         }
         let own = (width * (dim + taped + 1)).div_ceil(ROWS);
         let space = match &self.likelihood {
-            Likelihood::Rows(rows) => Pass::space(rows, width),
+            Likelihood::Rows(rows) => rows.space(width, dim),
             Likelihood::Squares(_) => points.len().div_ceil(ROWS),
         };
         let (own, space) = aligned(scratch, own + space).split_at_mut(own);
@@ -274,16 +272,7 @@ impl Density {
 
         self.decode(points, parameters, tapes);
         match &self.likelihood {
-            Likelihood::Rows(rows) => {
-                Arch::new().dispatch(Pass {
-                    rows,
-                    parameters,
-                    gradients,
-                    values,
-                    values_wanted: wanted,
-                    space,
-                });
-            }
+            Likelihood::Rows(rows) => rows.evaluate(parameters, [gradients, values], wanted, space),
             Likelihood::Squares(squares) => {
                 squares.evaluate(&self.groups, parameters, gradients, values, space.as_flattened_mut());
             }

@@ -21,6 +21,13 @@ pub(super) struct Gram<'a> {
 /// A sum over some tiles. For a sparse design it is the product of S, with a column of ones at its right.
 pub(super) struct Partial(Array2<f64>);
 
+impl Partial {
+    /// Adds the sum over other tiles.
+    pub fn absorb(&mut self, other: &Self) {
+        self.0 += &other.0;
+    }
+}
+
 impl<'a> Gram<'a> {
     pub fn new(design: &'a Tiles) -> Self {
         Self { design, sparse: (design.columns > NARROW).then(|| split(design)).flatten() }

@@ -233,7 +233,10 @@ impl Target for Regression {
 
     fn log_density(&self, x: &[f64], gradient: &mut [f64]) -> Result<f64, ModelError> {
         let mut value = [0.0];
-        SCRATCH.with_borrow_mut(|scratch| self.density.evaluate(x, gradient, Some(&mut value), scratch));
+        // It is taken and not borrowed: while this thread waits for a shared part, it may run another job.
+        let mut scratch = SCRATCH.take();
+        self.density.evaluate(x, gradient, Some(&mut value), &mut scratch);
+        SCRATCH.set(scratch);
         Ok(value[0])
     }
 

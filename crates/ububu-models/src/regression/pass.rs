@@ -1,6 +1,10 @@
 //! The log likelihood of a block of chains and its gradient, in one pass over the rows.
 
-use pulp::{Simd, WithSimd};
+use std::ops::Range;
+
+use pulp::{Arch, Simd, WithSimd};
+use ububu_core::parallel::share;
+use ububu_core::simd::add_scaled;
 
 use super::lookup::{Lookups, add_apart, side_by_side};
 use super::outcome::{Outcome, Totals};
@@ -12,15 +16,16 @@ const PANEL: usize = Totals::MOST_TILES;
 /// The most lanes in any CPU's vector.
 const MOST_LANES: usize = 8;
 
-/// The parameters of some chains, one after another, and the sums that the pass adds to.
-pub(super) struct Pass<'a> {
-    pub rows: &'a Rows,
-    pub parameters: &'a [f64],
-    pub gradients: &'a mut [f64],
-    pub values: &'a mut [f64],
-    pub values_wanted: bool,
-    /// At least [`Pass::space`] strips.
-    pub space: &'a mut [Strip],
+/// The parameters of some chains, one after another, and the sums that a pass over some tiles adds to.
+struct Pass<'a> {
+    rows: &'a Rows,
+    tiles: Range<usize>,
+    parameters: &'a [f64],
+    gradients: &'a mut [f64],
+    values: &'a mut [f64],
+    values_wanted: bool,
+    /// At least [`pass_space`] strips.
+    space: &'a mut [Strip],
 }
 
 /// Up to [`TOGETHER`] linear predictors that advance together: their coefficients and table, and the sums that
@@ -93,10 +98,52 @@ fn team_space(rows: &Rows) -> usize {
     (TOGETHER * (rows.design.columns * (MOST_LANES + 1) + 2 * rows.lookups.cells())).div_ceil(ROWS)
 }
 
-impl Pass<'_> {
-    /// How many strips of working space a block needs.
-    pub fn space(rows: &Rows, width: usize) -> usize {
-        TOGETHER * rows.predictors + (width * rows.predictors).div_ceil(TOGETHER) * team_space(rows)
+fn pass_space(rows: &Rows, width: usize) -> usize {
+    TOGETHER * rows.predictors + (width * rows.predictors).div_ceil(TOGETHER) * team_space(rows)
+}
+
+impl Rows {
+    /// How many strips of working space a block needs: for each part, a pass's and its own sums.
+    pub fn space(&self, width: usize, dim: usize) -> usize {
+        self.parts().len() * (pass_space(self, width) + (width * (dim + 1)).div_ceil(ROWS))
+    }
+
+    /// Adds the log likelihood of parameters that lie end to end, and its gradient.
+    pub fn evaluate(
+        &self,
+        parameters: &[f64],
+        [gradients, values]: [&mut [f64]; 2],
+        values_wanted: bool,
+        space: &mut [Strip],
+    ) {
+        let pass = |tiles, gradients: &mut [f64], values: &mut [f64], space: &mut [Strip]| {
+            Arch::new().dispatch(Pass {
+                rows: self,
+                tiles,
+                parameters,
+                gradients,
+                values,
+                values_wanted,
+                space,
+            });
+        };
+        let (parts, width) = (self.parts(), values.len());
+        if parts.len() == 1 {
+            return pass(0..self.design.count(), gradients, values, space);
+        }
+        let spaces = space.chunks_exact_mut(space.len() / parts.len());
+        let sums = share(parts.zip(spaces), |(tiles, space)| {
+            let (space, sums) = space.split_at_mut(pass_space(self, width));
+            let sums = &mut sums.as_flattened_mut()[..width + parameters.len()];
+            sums.fill(0.0);
+            let (values, gradients) = sums.split_at_mut(width);
+            pass(tiles, gradients, values, space);
+            sums
+        });
+        for sums in sums {
+            add_scaled(values, 1.0, &sums[..width]);
+            add_scaled(gradients, 1.0, &sums[width..]);
+        }
     }
 }
 
@@ -105,7 +152,7 @@ impl WithSimd for Pass<'_> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        let Self { rows, parameters, gradients, values, values_wanted, space } = self;
+        let Self { rows, tiles, parameters, gradients, values, values_wanted, space } = self;
         let Rows { design, lookups, outcome, predictors: each, .. } = rows;
         let (width, each, columns) = (values.len(), *each, design.columns);
         let (dim, predictors) = (parameters.len() / width, width * each);
@@ -130,7 +177,7 @@ impl WithSimd for Pass<'_> {
             by_lanes!(team.size, team.tabulate(simd, lookups));
         }
 
-        for (panel, first) in (0..design.count())
+        for (panel, first) in (tiles.clone())
             .step_by(PANEL)
             .flat_map(|panel| (0..width).step_by(TOGETHER).map(move |first| (panel, first)))
         {
@@ -142,7 +189,7 @@ impl WithSimd for Pass<'_> {
                 log_shapes[chain] = parameters[(first + chain) * dim + columns];
                 shapes[chain] = log_shapes[chain].exp();
             }
-            for tile in panel..design.count().min(panel + PANEL) {
+            for tile in panel..tiles.end.min(panel + PANEL) {
                 let (entries, responses) = (design.tile(tile), rows.responses.tile(tile));
                 for (index, strips) in strips.chunks_mut(TOGETHER).enumerate() {
                     let team = Team::<S>::new(rows, space, predictors, first_team + index);
@@ -203,7 +250,7 @@ impl WithSimd for Pass<'_> {
                 }
             }
         }
-        if let Outcome::NegativeBinomial(counts) = outcome {
+        if let (Outcome::NegativeBinomial(counts), 0) = (outcome, tiles.start) {
             for chain in 0..width {
                 let (value, by_shape) = counts.sums(parameters[chain * dim + columns].exp());
                 values[chain] += value;

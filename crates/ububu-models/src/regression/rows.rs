@@ -1,12 +1,22 @@
 //! The rows of a generalised linear model, and the curvature of its likelihood.
 
+use std::ops::Range;
+
 use ndarray::Array2;
+use ububu_core::parallel::share;
 use ububu_core::simd::vectorized;
 
-use super::gram::Gram;
+use super::gram::{Gram, Partial};
 use super::lookup::Lookups;
 use super::outcome::{Outcome, Totals};
-use super::tiles::{Strip, Tiles};
+use super::tiles::{ROWS, Strip, Tiles};
+
+/// The most parts in which the rows are summed.
+const MOST_PARTS: usize = 64;
+/// The fewest multiplications that are worth handing to another thread.
+const LEAST_WORK: usize = 1 << 18;
+/// The most entries in all the parts of a Hessian.
+const MOST_ENTRIES: usize = 1 << 24;
 
 pub(super) struct Rows {
     pub design: Tiles,
@@ -19,6 +29,19 @@ pub(super) struct Rows {
 }
 
 impl Rows {
+    /// The runs of tiles that idle threads can share. They follow from the data alone, so the number of threads
+    /// changes no sum.
+    pub fn parts(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        // The link costs about as much as ten columns, and every part fills its own table of lookups.
+        let work = self.design.rows * self.predictors * (self.design.columns + 10);
+        self.split((work / LEAST_WORK).min(self.design.rows / (16 * self.lookups.cells()).max(ROWS)))
+    }
+
+    fn split(&self, wanted: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let (tiles, count) = (self.design.count(), wanted.clamp(1, MOST_PARTS));
+        (0..count).map(move |part| part * tiles / count..(part + 1) * tiles / count)
+    }
+
     /// The derivatives of one tile's log likelihood in its predictors, and minus their derivatives in the
     /// predictor `moved`. Differences are accurate enough, since these only guide the tuning.
     pub fn scores_and_weights(
@@ -50,10 +73,28 @@ impl Rows {
 
     /// The Hessian of the log likelihood in the coefficients, for a model without groups.
     pub fn hessian(&self, parameters: &[f64]) -> Array2<f64> {
-        let (columns, gram, mut spare) = (self.design.columns, Gram::new(&self.design), Vec::new());
+        let (columns, gram) = (self.design.columns, Gram::new(&self.design));
+        let side = self.predictors * columns;
+        let parts = self.split(self.parts().len().min(MOST_ENTRIES / side.pow(2).max(1)));
+        let mut parts = share(parts, |tiles| self.curvatures(parameters, &gram, tiles)).into_iter();
+        let mut sums = parts.next().expect("there is a part");
+        for part in parts {
+            sums.iter_mut().flatten().zip(part.iter().flatten()).for_each(|(sum, part)| sum.absorb(part));
+        }
+        let finish = |sums: Vec<_>| Vec::from_iter(sums.into_iter().map(|sum| gram.finish(sum)));
+        let blocks = Vec::from_iter(sums.into_iter().map(finish));
+        Array2::from_shape_fn((side, side), |(i, j)| {
+            let (i, j) = (i.max(j), i.min(j));
+            -blocks[i / columns][j / columns][(i % columns, j % columns)]
+        })
+    }
+
+    /// Minus that Hessian over some tiles, as the lower triangle of its blocks by linear predictor.
+    fn curvatures(&self, parameters: &[f64], gram: &Gram<'_>, tiles: Range<usize>) -> Vec<Vec<Partial>> {
+        let (columns, mut spare) = (self.design.columns, Vec::new());
         let mut sums =
             Vec::from_iter((0..self.predictors).map(|a| Vec::from_iter((0..=a).map(|_| gram.start()))));
-        for tile in 0..self.design.count() {
+        for tile in tiles {
             let at = Vec::from_iter(
                 (0..self.predictors).map(|k| self.design.product(tile, &parameters[k * columns..])),
             );
@@ -64,11 +105,6 @@ impl Rows {
                     .for_each(|(sum, weights)| gram.add(sum, tile, weights, &mut spare));
             }
         }
-        let finish = |sums: Vec<_>| Vec::from_iter(sums.into_iter().map(|sum| gram.finish(sum)));
-        let (blocks, side) = (Vec::from_iter(sums.into_iter().map(finish)), self.predictors * columns);
-        Array2::from_shape_fn((side, side), |(i, j)| {
-            let (i, j) = (i.max(j), i.min(j));
-            -blocks[i / columns][j / columns][(i % columns, j % columns)]
-        })
+        sums
     }
 }

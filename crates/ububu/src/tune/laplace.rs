@@ -1,3 +1,5 @@
+use std::time::{Duration, Instant};
+
 use ndarray::{Array2, Axis, s};
 use ububu_core::linalg::map_eigenvalues;
 use ububu_core::{Error, Reference, Result, flat, require};
@@ -34,9 +36,10 @@ impl Tuner<'_> {
         let point = target.initial_point();
         require(point.len() == dim, "the length of the initial point", &dim.to_string(), point.len())?;
         point.iter().try_for_each(|x| require(x.is_finite(), "the initial point", "finite", x))?;
-        let mut gradient = vec![0.0; dim];
+        let (mut gradient, clock) = (vec![0.0; dim], Instant::now());
         let value =
             self.scheduler.inline(|job| job.spend(1).and(Ok(target.log_density(&point, &mut gradient)?)))?;
+        self.is_slow.set(clock.elapsed() > Duration::from_micros(100));
         let fault = match gradient.iter().position(|entry| !entry.is_finite()) {
             _ if !value.is_finite() => format!("the log density is {value}"),
             Some(i) => format!("the gradient for `{}` is {}", target.name(i), gradient[i]),
@@ -100,8 +103,8 @@ impl Tuner<'_> {
         if let Some(reference) = self.factored_reference(point)? {
             return Ok(Some(reference));
         }
-        let dim = point.len();
-        let hessian = if dim <= MAX_HESSIAN { self.model.target.hessian(point)? } else { None };
+        let (target, dim) = (self.model.target, point.len());
+        let hessian = if dim <= MAX_HESSIAN { self.alone(|_| Ok(target.hessian(point)?))? } else { None };
         let Some(hessian) = hessian else { return Ok(None) };
         let shape = format!("{} × {}", hessian.nrows(), hessian.ncols());
         require(hessian.dim() == (dim, dim), "the Hessian", &format!("{dim} × {dim}"), shape)?;

@@ -19,9 +19,9 @@ pub(super) fn full_width(dim: usize) -> usize {
 }
 
 impl Tuner<'_> {
-    /// Runs one job. A large model's runs in the pool, where idle threads can take parts of it.
+    /// Runs one job. A large or slow model's runs in the pool, where idle threads can take parts of it.
     pub(super) fn alone<T: Send>(&self, work: impl Fn(&Job<'_>) -> Result<T> + Sync) -> Result<T> {
-        if self.model.dim() <= LARGE {
+        if self.model.dim() <= LARGE && !self.is_slow.get() {
             return self.scheduler.inline(work);
         }
         Ok(self.scheduler.map([()], |(), job| work(job))?.remove(0))
