@@ -14,6 +14,7 @@ pub mod parallel;
 mod potential;
 mod quantities;
 mod reference;
+mod rough;
 pub mod simd;
 mod sparse;
 mod stream;
@@ -26,6 +27,7 @@ pub use ndarray;
 pub use potential::{Potential, Whitened};
 pub use quantities::{Quantities, TestFunction};
 pub use reference::Reference;
+pub use rough::RoughGradient;
 pub use sparse::SparseMatrix;
 pub use stream::{Purpose, Stream, StreamKey};
 pub use target::{Density, Target};
@@ -36,22 +38,26 @@ use ndarray::ArrayRef2;
 ///
 /// # Panics
 /// If the block is not contiguous with one row per chain. Every block that ububu hands out is.
+#[inline]
 pub fn flat(block: &ArrayRef2<f64>) -> &[f64] {
     block.as_slice().expect("a block is contiguous")
 }
 
 /// The mutable form of [`flat`].
+#[inline]
 pub fn flat_mut(block: &mut ArrayRef2<f64>) -> &mut [f64] {
     block.as_slice_mut().expect("a block is contiguous")
 }
 
 /// One chain of a block.
+#[inline]
 pub fn row(block: &ArrayRef2<f64>, chain: usize) -> &[f64] {
     let dim = block.ncols();
     &flat(block)[chain * dim..][..dim]
 }
 
 /// The mutable form of [`row`].
+#[inline]
 pub fn row_mut(block: &mut ArrayRef2<f64>, chain: usize) -> &mut [f64] {
     let dim = block.ncols();
     &mut flat_mut(block)[chain * dim..][..dim]

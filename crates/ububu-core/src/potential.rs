@@ -1,6 +1,6 @@
 use ndarray::{Array2, ArrayRef2, s};
 
-use crate::{Reference, Result, Target, flat_mut};
+use crate::{Reference, Result, RoughGradient, Target, flat_mut};
 
 /// The potential U = −log π, as the dynamics see it. Each thread has its own.
 pub trait Potential {
@@ -20,6 +20,7 @@ pub trait Potential {
 pub struct Whitened<'a> {
     target: &'a dyn Target,
     reference: &'a Reference,
+    rough: Option<&'a dyn RoughGradient>,
     points: Array2<f64>,
     gradients: Array2<f64>,
     values: Vec<f64>,
@@ -35,6 +36,7 @@ impl<'a> Whitened<'a> {
         Self {
             target,
             reference,
+            rough: None,
             points: empty.clone(),
             gradients: empty,
             values: Vec::new(),
@@ -42,6 +44,12 @@ impl<'a> Whitened<'a> {
             evaluations: 0,
             outside: 0,
         }
+    }
+
+    /// Takes the target's [rough gradient](Target::rough_gradient), if it has one, whenever no energy is wanted.
+    #[must_use]
+    pub fn rough(self) -> Self {
+        Self { rough: self.target.rough_gradient(), ..self }
     }
 
     /// The number of points evaluated so far.
@@ -78,7 +86,10 @@ impl Potential for Whitened<'_> {
         self.reference.colour(positions, &mut points);
         // A gradient can stay finite outside the support, so only a smooth target may skip its values.
         let wanted = (energies.is_some() || !self.target.is_smooth()).then_some(&mut *values);
-        self.target.log_density_block(&points, &mut raw, wanted, &mut self.scratch)?;
+        match (self.rough, wanted) {
+            (Some(rough), None) => rough.rough_gradients(&points, &mut raw, &mut self.scratch),
+            (_, wanted) => self.target.log_density_block(&points, &mut raw, wanted, &mut self.scratch)?,
+        }
         self.evaluations += width as u64;
 
         for (gradient, value) in flat_mut(&mut raw).chunks_exact_mut(dim).zip(&mut *values) {

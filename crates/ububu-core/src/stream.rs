@@ -72,6 +72,7 @@ impl Stream {
     }
 
     /// A uniform number on [0, 1).
+    #[inline]
     pub fn uniform(&mut self) -> f64 {
         self.generator.random()
     }

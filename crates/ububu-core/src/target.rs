@@ -1,6 +1,6 @@
 use ndarray::{Array2, ArrayRef2};
 
-use crate::{DataSum, ModelError, Quantities, SparseMatrix, row, row_mut};
+use crate::{DataSum, ModelError, Quantities, RoughGradient, SparseMatrix, row, row_mut};
 
 /// A distribution on ℝᵈ, known through its unnormalised log density and that function's gradient.
 ///
@@ -64,6 +64,11 @@ pub trait Target: Sync {
 
     /// The log density as a sum over rows of data, if it is one. Minibatch and SVRG gradients need it.
     fn data_sum(&self) -> Option<&dyn DataSum> {
+        None
+    }
+
+    /// A cheaper gradient with small errors, if there is one. Only a [smooth](Self::is_smooth) target's is used.
+    fn rough_gradient(&self) -> Option<&dyn RoughGradient> {
         None
     }
 

@@ -5,6 +5,8 @@
 //! shapes the proposal: acceptance uses the true energy, so each kernel leaves the target exactly invariant,
 //! even if the gradient is wrong.
 
+use std::ops::Range;
+
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::{dot, vectorized};
@@ -131,7 +133,7 @@ impl Move {
 
 /// Makes proposals for some chains of a block, and holds them until they are accepted or replaced.
 pub struct Leapfrog {
-    /// The chain and trajectory of each proposal, longest first, so those still moving are the leading rows.
+    /// The chain and trajectory of each proposal, longest first, so those that have started are the leading rows.
     lanes: Vec<(usize, Trajectory)>,
     ends: States,
     momenta: Array2<f64>,
@@ -164,15 +166,19 @@ impl Leapfrog {
             self.ends.copy_chain(lane, states, chain);
             row_mut(&mut self.momenta, lane).copy_from_slice(row(momenta, chain));
         }
-        for step in 0..self.lanes.first().map_or(0, |(_, longest)| longest.steps) {
-            let moving = self.lanes.partition_point(|(_, trajectory)| trajectory.steps > step);
-            self.kick_and_drift(moving, if step == 0 { 0.5 } else { 1.0 }, 1.0);
+        // The paths all end together, so only the last step needs energies.
+        let mut moving = 0;
+        for left in (0..self.lanes.first().map_or(0, |(_, longest)| longest.steps)).rev() {
+            self.kick_and_drift(0..moving, 1.0, 1.0);
+            let started = moving;
+            moving = self.lanes.partition_point(|(_, trajectory)| trajectory.steps > left);
+            self.kick_and_drift(started..moving, 0.5, 1.0);
             let States { position, gradient, energy } = &mut self.ends;
             let (position, mut gradient) =
                 (position.slice(s![..moving, ..]), gradient.slice_mut(s![..moving, ..]));
-            potential.evaluate(&position, &mut gradient, Some(&mut energy[..moving]))?;
+            potential.evaluate(&position, &mut gradient, (left == 0).then(|| &mut energy[..moving]))?;
         }
-        self.kick_and_drift(self.lanes.len(), 0.5, 0.0);
+        self.kick_and_drift(0..moving, 0.5, 0.0);
         for (lane, &(chain, _)) in self.lanes.iter().enumerate() {
             let (before, after) = (row(momenta, chain), row(&self.momenta, lane));
             let ratio = states.energy[chain] - self.ends.energy[lane]
@@ -183,12 +189,13 @@ impl Leapfrog {
         Ok(())
     }
 
-    /// Kicks and then drifts the first `count` lanes, by these fractions of their steps.
-    fn kick_and_drift(&mut self, count: usize, kick: f64, drift: f64) {
+    /// Kicks and then drifts some lanes, by these fractions of their steps.
+    fn kick_and_drift(&mut self, lanes: Range<usize>, kick: f64, drift: f64) {
         let dim = self.momenta.ncols();
-        let positions = flat_mut(&mut self.ends.position).chunks_exact_mut(dim);
-        let momenta = flat_mut(&mut self.momenta).chunks_exact_mut(dim);
-        let lanes = self.lanes[..count].iter().zip(flat(&self.ends.gradient).chunks_exact(dim));
+        let first = lanes.start * dim;
+        let positions = flat_mut(&mut self.ends.position)[first..].chunks_exact_mut(dim);
+        let momenta = flat_mut(&mut self.momenta)[first..].chunks_exact_mut(dim);
+        let lanes = self.lanes[lanes].iter().zip(flat(&self.ends.gradient)[first..].chunks_exact(dim));
         vectorized(
             #[inline(always)]
             || {

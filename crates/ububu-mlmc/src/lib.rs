@@ -47,7 +47,7 @@ pub use hierarchy::{Block, Hierarchy, Merge};
 pub use law::{LevelLaw, Sampling};
 pub use moments::Moments;
 pub use progress::Progress;
-pub use scheduler::{Job, MAX_THREADS, Observer, Scheduler};
+pub use scheduler::{Job, Observer, Scheduler};
 pub use staging::Budget;
 pub use sum::{Level, Stage, Sum};
 pub use telescope::Telescope;

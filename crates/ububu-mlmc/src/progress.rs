@@ -76,13 +76,23 @@ impl<E> Progress<E> {
         self.finished.stages.iter().chain(self.open.as_ref().map(|(_, stage)| stage))
     }
 
-    pub(crate) fn history(&self, hierarchy: &impl Hierarchy<Extra = E>) -> Option<History> {
-        let sum = &self.finished;
-        (!sum.stages.is_empty()).then(|| History {
+    pub(crate) fn history(&mut self, hierarchy: &impl Hierarchy<Extra = E>) -> Option<History> {
+        let sum = &mut self.finished;
+        if sum.stages.is_empty() {
+            return None;
+        }
+        let worst = |sum: &Sum<E>| hierarchy.squared_errors(sum).into_iter().fold(0.0, f64::max);
+        // Pooled stages would give a biased estimate, but are the best guide to the next stage's variance.
+        let pool = |stage: &mut Stage<E>| std::mem::replace(&mut stage.weight, stage.levels[0].expected());
+        let weights = Vec::from_iter(sum.stages.iter_mut().map(pool));
+        let (replicas, pooled) = (sum.total_weight(), worst(sum));
+        sum.stages.iter_mut().zip(weights).for_each(|(stage, weight)| stage.weight = weight);
+        Some(History {
             stages: sum.stages.len() - self.inherited,
             weight: sum.total_weight(),
-            effective_size: sum.effective_size(),
-            worst_squared_error: hierarchy.squared_errors(sum).into_iter().fold(0.0, f64::max),
+            worst_squared_error: worst(sum),
+            replicas,
+            variance: pooled * replicas,
         })
     }
 }

@@ -2,17 +2,23 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam::channel::{Receiver, unbounded};
 use rayon::{ScopeFifo, ThreadPool, ThreadPoolBuilder, Yield};
 use ububu_core::{Error, Result, require};
 
 /// The most threads that a run may ask for.
-pub const MAX_THREADS: usize = 4096;
+const MAX_THREADS: usize = 4096;
 
 /// How many finished jobs a thread may leave waiting behind a slow one. This bounds the memory of a run.
 const WINDOW_PER_THREAD: usize = 32;
+
+/// About what it costs to sleep and be woken, which a whole job of a short run may not.
+const WAKING: Duration = Duration::from_micros(100);
+
+/// That of a main thread, since any worker may run the user's code.
+const STACK_SIZE: usize = 8 << 20;
 
 /// Watches a run, and can stop it. `()` watches nothing.
 pub trait Observer: Sync {
@@ -85,11 +91,20 @@ impl<'a> Scheduler<'a> {
             if threads == 1 {
                 Workers::CallingThread
             } else {
-                let pool = ThreadPoolBuilder::new().num_threads(threads).build();
+                let pool = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_SIZE).build();
                 Workers::Own(pool.map_err(|error| Error::Threads(error.to_string()))?)
             }
         };
         Ok(Self { workers, observer, work: Cell::new(0), limits: Cell::new((usize::MAX, usize::MAX)) })
+    }
+
+    /// Runs `work` on one of the workers. That thread then takes jobs while it waits for them, and idle threads
+    /// can take [parts](ububu_core::parallel::share) of what it does alone.
+    pub fn enter<T: Send>(self, work: impl FnOnce(&Scheduler<'a>) -> T + Send) -> T {
+        let Self { workers: Workers::Own(pool), observer, work: spent, limits } = self else {
+            return work(&self);
+        };
+        pool.install(move || work(&Self { workers: Workers::CallersPool, observer, work: spent, limits }))
     }
 
     /// Bounds the memory of large jobs, by how many may be running or waiting to be folded: no more than
@@ -210,10 +225,15 @@ impl<'a> Scheduler<'a> {
             return receiver.recv().ok();
         }
         // This thread belongs to the pool, and may be its only free one, so it works while it waits.
-        receiver.try_recv().ok().or_else(|| match rayon::yield_now() {
-            Some(Yield::Executed) => None,
-            _ => receiver.recv_timeout(Duration::from_millis(1)).ok(),
-        })
+        let clock = Instant::now();
+        loop {
+            match receiver.try_recv() {
+                Ok(result) => return Some(result),
+                _ if rayon::yield_now() == Some(Yield::Executed) => return None,
+                _ if clock.elapsed() < WAKING => std::thread::yield_now(),
+                _ => return receiver.recv_timeout(Duration::from_millis(1)).ok(),
+            }
+        }
     }
 
     fn settle<T>(&self, outcome: Outcome<T>) -> Result<T> {

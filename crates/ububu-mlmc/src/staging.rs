@@ -4,12 +4,17 @@ use ububu_core::{Error, Result, require, require_positive};
 /// No run may have more replicas at level 0.
 const MAX_REPLICAS: u64 = 1_000_000_000_000;
 
+/// The most stages for one precision.
+const MAX_STAGES: usize = 7;
+/// Before the last, a stage is at most this many times as large as all those before it.
+const MAX_GROWTH: f64 = 3.0;
+
 /// How much to run.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Budget {
     /// One stage with this many replicas at level 0.
     Replicas(u64),
-    /// Up to four stages, sized so that every [squared error](crate::Hierarchy::squared_errors) ends at
+    /// Up to seven stages, sized so that every [squared error](crate::Hierarchy::squared_errors) ends at
     /// most `precision`². A miss is possible, since no stage may be judged by its own replicas.
     Precision {
         /// The largest error wanted.
@@ -36,8 +41,11 @@ pub(crate) struct History {
     /// How many of them ran under the present budget.
     pub stages: usize,
     pub weight: f64,
-    pub effective_size: f64,
     pub worst_squared_error: f64,
+    /// Their replicas at level 0.
+    pub replicas: f64,
+    /// The worst squared error times that number, had every replica counted alike.
+    pub variance: f64,
 }
 
 impl Budget {
@@ -86,9 +94,12 @@ impl Budget {
         // Aim below the limit, to leave room for an outlier. If one has already used up the error allowed,
         // no amount of work can mend that, so do not try.
         let left = (0.8 * allowed - used).max(0.3 * used);
-        let needed = weight * weight * history.worst_squared_error * history.effective_size / left;
-        if history.stages < 3 && needed > 2.0 * least {
-            return stage(0.6 * needed, 0.5 * weight, false, 1.2 * needed);
+        let needed = weight * weight * history.variance / left;
+        // One outlier can inflate that figure many times over, so a large one is put to the test by degrees.
+        let size = (0.6 * needed).min(MAX_GROWTH * history.replicas).max(least);
+        let is_doubtful = 0.6 * needed > size;
+        if history.stages + 1 < MAX_STAGES && needed > 2.0 * least && (history.stages < 3 || is_doubtful) {
+            return stage(size, weight * size / (1.2 * needed), false, 1.2 * needed);
         }
         let size = least.max(1.3 * needed);
         stage(size, weight, true, size)

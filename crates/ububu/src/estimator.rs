@@ -214,35 +214,36 @@ impl<'a> Estimator<'a> {
     }
 
     /// Checks the options, runs `work`, and records its cost.
-    fn drive<T>(
+    fn drive<T: Send>(
         &self,
         seed: Option<u64>,
-        work: impl FnOnce(&mut Driver<'_>) -> Result<T>,
+        work: impl FnOnce(&mut Driver<'_>) -> Result<T> + Send,
     ) -> Result<(Result<T>, Estimates)> {
         let clock = Instant::now();
         self.validate()?;
         // Below 2⁵³ a seed survives readers of JSON that hold every number as a float.
         let seed = seed.unwrap_or_else(|| rand::random::<u64>() >> 11);
-        let scheduler = Scheduler::new(self.threads, self.observer)?;
-        // The user's code is also called on this thread, outside any job, and its panics must become errors.
-        let guard = Scheduler::new(Some(1), &())?;
-        let model = guard.inline(|_| Model::new(self.target, &self.test_functions))?;
-        let mut driver = Driver {
-            options: self,
-            model: &model,
-            scheduler: &scheduler,
-            posterior: Signature::default(),
-            saver: None,
-            clock,
-            seconds_before: 0.0,
-            failures: Vec::new(),
-            report: Estimates::new(self.method, seed, self.confidence, self.interval),
-        };
-        let outcome = guard.inline(|_| work(&mut driver));
-        driver.report.gradient_evaluations = scheduler.work();
-        driver.report.seconds = driver.seconds();
-        driver.report.seal(driver.failures);
-        Ok((outcome, driver.report))
+        Scheduler::new(self.threads, self.observer)?.enter(|scheduler| {
+            // The user's code is also called on this thread, outside any job, and its panics must become errors.
+            let guard = Scheduler::new(Some(1), &())?;
+            let model = guard.inline(|_| Model::new(self.target, &self.test_functions))?;
+            let mut driver = Driver {
+                options: self,
+                model: &model,
+                scheduler,
+                posterior: Signature::default(),
+                saver: None,
+                clock,
+                seconds_before: 0.0,
+                failures: Vec::new(),
+                report: Estimates::new(self.method, seed, self.confidence, self.interval),
+            };
+            let outcome = guard.inline(|_| work(&mut driver));
+            driver.report.gradient_evaluations = scheduler.work();
+            driver.report.seconds = driver.seconds();
+            driver.report.seal(driver.failures);
+            Ok((outcome, driver.report))
+        })
     }
 
     /// Refuses options that are out of range or at odds, without calling the target.

@@ -150,6 +150,11 @@ impl Metered<'_> {
         Self { needs_full_support: true, ..self }
     }
 
+    /// Takes the target's rough gradient where no energy is wanted, if it `is_allowed`.
+    pub fn rough(self, is_allowed: bool) -> Self {
+        if is_allowed { Self { whitened: self.whitened.rough(), ..self } } else { self }
+    }
+
     /// Whether any point so far lay outside the support.
     pub fn left_support(&self) -> bool {
         self.whitened.outside() > 0

@@ -96,7 +96,14 @@ pub(super) fn generalised(
     responses.set_column(1, &response.y, 0.0);
     responses.set_column(2, &response.trials, 1.0);
     let (lookups, outcome) = (Lookups::new(&design, &groups)?, outcome(family, link, response));
-    let rows = Rows { design, lookups, responses, outcome, predictors: response.predictors() };
+    let rows = Rows {
+        design,
+        lookups,
+        responses,
+        outcome,
+        predictors: response.predictors(),
+        rough: Default::default(),
+    };
     let guess = guess(link, response, offset);
     let mut density = Density::new(Likelihood::Rows(rows), priors, groups);
     let mut start = vec![0.0; density.dim()];

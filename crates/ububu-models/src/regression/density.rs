@@ -12,6 +12,7 @@ use ububu_core::simd::{add_scaled, dot, vectorized};
 
 use super::fixed::Whitening;
 use super::groups::Groups;
+use super::pass::Wanted;
 use super::pooling::Pooling;
 use super::prior::Distribution;
 use super::ratios::Ratios;
@@ -253,7 +254,19 @@ impl Density {
         values: Option<&mut [f64]>,
         scratch: &mut Vec<f64>,
     ) {
-        let (dim, taped, wanted) = (self.dim(), self.tape_length(), values.is_some());
+        let wanted = if values.is_some() { Wanted::Values } else { Wanted::Gradient };
+        self.evaluate_as(wanted, points, gradients, values, scratch);
+    }
+
+    pub fn evaluate_as(
+        &self,
+        wanted: Wanted,
+        points: &[f64],
+        gradients: &mut [f64],
+        values: Option<&mut [f64]>,
+        scratch: &mut Vec<f64>,
+    ) {
+        let (dim, taped) = (self.dim(), self.tape_length());
         let width = points.len() / dim;
         if width == 0 {
             return;
@@ -277,6 +290,6 @@ impl Density {
                 squares.evaluate(&self.groups, parameters, gradients, values, space.as_flattened_mut());
             }
         }
-        self.pull_back([points, parameters], [tapes, gradients, values], wanted);
+        self.pull_back([points, parameters], [tapes, gradients, values], wanted == Wanted::Values);
     }
 }

@@ -119,6 +119,13 @@ impl Lookups {
         self.effects.end
     }
 
+    /// The cells that a tile's rows add, with what multiplies them.
+    #[inline(always)]
+    pub fn terms(&self, tile: usize) -> impl Iterator<Item = (&Codes, &Strip)> {
+        let weighted = self.weighted[tile].iter().map(|(codes, weights)| (codes, weights));
+        self.plain[tile].iter().map(|codes| (codes, &[1.0; ROWS])).chain(weighted)
+    }
+
     /// Adds each row's cells to the predictors of up to `W` chains.
     #[inline(always)]
     pub fn gather<const W: usize>(&self, tile: usize, table: &[f64], predictors: &mut [Strip]) {

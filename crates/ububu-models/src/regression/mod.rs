@@ -25,6 +25,8 @@ mod quadratic;
 mod ratios;
 mod rivals;
 mod root;
+mod rough;
+mod rough_link;
 mod rows;
 mod special;
 mod squares;
@@ -38,17 +40,18 @@ use covariance::Covariance;
 use density::{Density, Likelihood};
 pub use family::{Family, Link};
 use ndarray::{Array2, ArrayRef2, s};
+use pass::Wanted;
 pub use predict::Predictions;
 pub use prior::{Distribution, Prior};
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::dot;
-use ububu_core::{DataSum, ModelError, Quantities, Result, Target, flat, flat_mut};
+use ububu_core::{DataSum, ModelError, Quantities, Result, RoughGradient, Target, flat, flat_mut};
 
 use crate::design::Design;
 use crate::design::formula::{Formula, Term};
 use crate::design::frame::Scalings;
 use crate::message::{quoted, rounded};
-use crate::table::{Column, Table};
+use crate::table::Table;
 
 /// Up to this many coordinates before the last group term are treated as correlated.
 const MOST_CORRELATED: usize = 400;
@@ -150,20 +153,6 @@ impl Regression {
     /// The model of a table's rows.
     pub fn new(table: &Table, specification: &Specification) -> Result<Self> {
         build::build(table, specification)
-    }
-
-    /// The model `y ~ .` of a matrix with one row for each observation and no constant column. The coefficients
-    /// are `Intercept`, `x1`, `x2`, …, and `prior_sd` is as in [`Specification`].
-    pub fn from_matrix(
-        predictors: &ArrayRef2<f64>,
-        y: &[f64],
-        family: Family,
-        prior_sd: Option<f64>,
-    ) -> Result<Self> {
-        let columns = predictors.columns().into_iter().map(|column| Column::numbers(column.iter().copied()));
-        let named = columns.zip(1..).map(|(column, index)| (format!("x{index}"), column));
-        let table = Table::from_columns(named.chain([("y".into(), Column::numbers(y.iter().copied()))]))?;
-        Self::new(&table, &Specification { prior_sd, ..Specification::new("y ~ .", family) })
     }
 
     /// The number of rows used.
@@ -273,6 +262,10 @@ impl Target for Regression {
         self.density.groups.is_empty().then_some(self)
     }
 
+    fn rough_gradient(&self) -> Option<&dyn RoughGradient> {
+        matches!(&self.density.likelihood, Likelihood::Rows(rows) if rows.can_be_rough()).then_some(self)
+    }
+
     fn initial_point(&self) -> Vec<f64> {
         self.start.clone()
     }
@@ -293,6 +286,17 @@ impl Target for Regression {
 
     fn is_smooth(&self) -> bool {
         true
+    }
+}
+
+impl RoughGradient for Regression {
+    fn rough_gradients(
+        &self,
+        points: &ArrayRef2<f64>,
+        gradients: &mut ArrayRef2<f64>,
+        scratch: &mut Vec<f64>,
+    ) {
+        self.density.evaluate_as(Wanted::RoughGradient, flat(points), flat_mut(gradients), None, scratch);
     }
 }
 

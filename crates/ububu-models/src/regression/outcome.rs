@@ -9,7 +9,7 @@ use super::tiles::{ROWS, Strip};
 pub(super) const PADDING: f64 = -1000.0;
 const LANES: usize = 8;
 /// The standard normal density at zero.
-const BELL_HEIGHT: f64 = 0.398_942_280_401_432_7;
+pub(super) const BELL_HEIGHT: f64 = 0.398_942_280_401_432_7;
 
 /// A family and its link.
 pub(super) enum Outcome {

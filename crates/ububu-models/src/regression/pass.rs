@@ -8,6 +8,7 @@ use ububu_core::simd::add_scaled;
 
 use super::lookup::{Lookups, add_apart, side_by_side};
 use super::outcome::{Outcome, Totals};
+use super::rough::{Rough, RoughPass};
 use super::rows::Rows;
 use super::tiles::{ROWS, Strip, TOGETHER, backward, forward};
 
@@ -15,6 +16,15 @@ use super::tiles::{ROWS, Strip, TOGETHER, backward, forward};
 const PANEL: usize = Totals::MOST_TILES;
 /// The most lanes in any CPU's vector.
 const MOST_LANES: usize = 8;
+
+/// How much of the likelihood a caller needs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wanted {
+    /// Its values, and its gradient.
+    Values,
+    Gradient,
+    RoughGradient,
+}
 
 /// The parameters of some chains, one after another, and the sums that a pass over some tiles adds to.
 struct Pass<'a> {
@@ -99,7 +109,8 @@ fn team_space(rows: &Rows) -> usize {
 }
 
 fn pass_space(rows: &Rows, width: usize) -> usize {
-    TOGETHER * rows.predictors + (width * rows.predictors).div_ceil(TOGETHER) * team_space(rows)
+    let teams = (width * rows.predictors).div_ceil(TOGETHER);
+    (TOGETHER * rows.predictors + teams * team_space(rows)).max(Rough::space(rows))
 }
 
 impl Rows {
@@ -113,21 +124,26 @@ impl Rows {
         &self,
         parameters: &[f64],
         [gradients, values]: [&mut [f64]; 2],
-        values_wanted: bool,
+        wanted: Wanted,
         space: &mut [Strip],
     ) {
-        let pass = |tiles, gradients: &mut [f64], values: &mut [f64], space: &mut [Strip]| {
-            Arch::new().dispatch(Pass {
-                rows: self,
+        let (rows, parts, width) = (self, self.parts(), values.len());
+        let rough = (wanted == Wanted::RoughGradient).then(|| self.rough.get_or_init(|| Rough::new(self)));
+        let (dim, values_wanted) = (parameters.len() / width, wanted == Wanted::Values);
+        let pass = |tiles, gradients: &mut [f64], values: &mut [f64], space: &mut [Strip]| match rough {
+            Some(rough) => {
+                Arch::new().dispatch(RoughPass { rows, rough, tiles, dim, parameters, gradients, space })
+            }
+            None => Arch::new().dispatch(Pass {
+                rows,
                 tiles,
                 parameters,
                 gradients,
                 values,
                 values_wanted,
                 space,
-            });
+            }),
         };
-        let (parts, width) = (self.parts(), values.len());
         if parts.len() == 1 {
             return pass(0..self.design.count(), gradients, values, space);
         }

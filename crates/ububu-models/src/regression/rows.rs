@@ -1,6 +1,7 @@
 //! The rows of a generalised linear model, and the curvature of its likelihood.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use ndarray::Array2;
 use ububu_core::parallel::share;
@@ -9,6 +10,7 @@ use ububu_core::simd::vectorized;
 use super::gram::{Gram, Partial};
 use super::lookup::Lookups;
 use super::outcome::{Outcome, Totals};
+use super::rough::Rough;
 use super::tiles::{ROWS, Strip, Tiles};
 
 /// The most parts in which the rows are summed.
@@ -26,9 +28,15 @@ pub(super) struct Rows {
     pub outcome: Outcome,
     /// The number of linear predictors, which is 1 unless the response is categorical.
     pub predictors: usize,
+    /// The data in single precision, made when a rough gradient first needs it.
+    pub rough: OnceLock<Rough>,
 }
 
 impl Rows {
+    pub fn can_be_rough(&self) -> bool {
+        self.design.rows * self.design.columns <= Rough::MOST_ENTRIES
+    }
+
     /// The runs of tiles that idle threads can share. They follow from the data alone, so the number of threads
     /// changes no sum.
     pub fn parts(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {

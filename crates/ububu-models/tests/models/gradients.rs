@@ -1,6 +1,6 @@
 //! Gradients and Hessians against differences, and blocks against single points.
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis, aview1, s};
 use proptest::prelude::*;
 use ububu_core::{Target, row};
 use ububu_models::{Family, Regression, Specification};
@@ -92,12 +92,48 @@ proptest! {
             prop_assert_eq!(at(&model, row(&points, chain)), (value, row(&with, chain).to_vec()));
         }
     }
+
+    #[test]
+    fn a_rough_gradient_is_near_the_exact_one_in_any_block(family in 1..8usize, right in 0..9usize, width in 1..40usize, seed in 0..1000u64) {
+        let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
+        let points = Array2::from_shape_simple_fn((width, model.dim()), || 2.0 * draw() - 1.0);
+        let block = rough(&model, &points);
+        for chain in 0..width {
+            let exact = at(&model, row(&points, chain)).1;
+            prop_assert!(relative_gap(row(&block, chain), &exact) < 1e-4);
+        }
+        let last = points.slice(s![width - 1.., ..]).to_owned();
+        prop_assert_eq!(row(&rough(&model, &last), 0).to_vec(), row(&block, width - 1));
+    }
+}
+
+fn rough(model: &Regression, points: &Array2<f64>) -> Array2<f64> {
+    let mut gradients = points.clone();
+    model.rough_gradient().unwrap().rough_gradients(points, &mut gradients, &mut vec![f64::NAN; 100_000]);
+    gradients
+}
+
+/// The distance between two vectors, over the second's length.
+fn relative_gap(one: &[f64], other: &[f64]) -> f64 {
+    let (one, other) = (aview1(one), aview1(other));
+    ((&one - &other).pow2().sum() / other.pow2().sum()).sqrt()
+}
+
+#[test]
+fn a_tall_model_that_is_summed_in_parts_has_the_right_derivatives() {
+    for (family, right) in (1..FAMILIES.len()).flat_map(|family| [(family, 1), (family, 4)]) {
+        let model = model(family, right, 70_000, 2);
+        let x = Vec::from_iter(model.initial_point().iter().map(|x| x + 0.1));
+        check_gradient(&model, &x);
+        let point = aview1(&x).insert_axis(Axis(0)).to_owned();
+        assert!(relative_gap(row(&rough(&model, &point), 0), &at(&model, &x).1) < 1e-3);
+    }
 }
 
 #[test]
 fn hessians_match_differences() {
-    for family in 0..FAMILIES.len() {
-        let model = model(family, 1, 90, 2);
+    for (family, rows) in (0..FAMILIES.len()).flat_map(|family| [(family, 90), (family, 50_000)]) {
+        let model = model(family, 1, rows, 2);
         let x: Vec<f64> = (0..model.dim()).map(|index| 0.3 * (index as f64).sin()).collect();
         let hessian = model.hessian(&x).unwrap().unwrap();
         for (coordinate, row) in hessian.rows().into_iter().enumerate() {

@@ -20,6 +20,8 @@ pub enum Gradients {
     /// The target's own.
     #[default]
     Exact,
+    /// The target's own, but its [rough one](Target::rough_gradient) in the chain with step h₀.
+    RoughFirst,
     /// The anchor's gradient, plus a minibatch estimate of the change since.
     Svrg {
         /// τ.
@@ -38,7 +40,7 @@ impl Gradients {
     /// The most by which these gradients let the variance of the differences fall with each level.
     pub(crate) fn fall(self) -> f64 {
         match self {
-            Self::Exact => f64::INFINITY,
+            Self::Exact | Self::RoughFirst => f64::INFINITY,
             Self::Svrg { .. } => 8.0,
             Self::Approximate { .. } => 4.0,
         }
@@ -47,7 +49,7 @@ impl Gradients {
     /// The passes over the data in one step.
     pub(crate) fn cost(self, target: &dyn Target) -> f64 {
         match self {
-            Self::Exact => 1.0,
+            Self::Exact | Self::RoughFirst => 1.0,
             Self::Svrg { anchor_period, batch_size } => {
                 let share = batch_size as f64 / target.data_sum().map_or(batch_size, DataSum::rows) as f64;
                 2.0 * share + (1.0 - 2.0 * share) / anchor_period as f64
@@ -77,10 +79,11 @@ impl<'a> Source<'a> {
         Ok(Self { setting, gradients, hessian })
     }
 
-    /// New potentials for the fine and the coarse chains of one block, which is `width` wide. The fine
-    /// chains take `head_start` steps before the coarse ones begin.
+    /// New potentials for the fine and the coarse chains of one block of a `level`, which is `width` wide.
+    /// The fine chains take `head_start` steps before the coarse ones begin.
     pub fn potentials<'b>(
         &'b self,
+        level: u32,
         width: usize,
         head_start: u64,
         stream: &mut Stream,
@@ -90,6 +93,9 @@ impl<'a> Source<'a> {
         let exact = || model.potential(reference, job).needing_full_support();
         Ok(match self.gradients {
             Gradients::Exact => [Box::new(exact()), Box::new(exact())],
+            Gradients::RoughFirst => {
+                [Box::new(exact().rough(level == 0)), Box::new(exact().rough(level == 1))]
+            }
             Gradients::Approximate { anchor_period } => {
                 let approximate = || Approximate::new(exact(), anchor_period, &self.hessian).map(Box::new);
                 [approximate()?, approximate()?]

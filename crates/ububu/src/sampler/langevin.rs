@@ -56,7 +56,9 @@ impl Langevin {
     /// The strongest control variates that these dynamics allow.
     pub(crate) fn best_control(dynamics: Dynamics, gradients: Gradients) -> Control {
         match (Self::is_harmonic(dynamics), dynamics.scheme) {
-            (true, Scheme::Bub) if gradients == Gradients::Exact => Control::Gradient,
+            (true, Scheme::Bub) if matches!(gradients, Gradients::Exact | Gradients::RoughFirst) => {
+                Control::Gradient
+            }
             (true, _) => Control::ReferenceChain,
             (false, _) => Control::None,
         }
@@ -126,7 +128,8 @@ impl Hierarchy for Levels<'_> {
         } else {
             self.langevin.burn_in_growth.saturating_mul(2u64.saturating_pow(level))
         };
-        let [mut fine, mut coarse] = self.source.potentials(differences.nrows(), head_start, stream, job)?;
+        let [mut fine, mut coarse] =
+            self.source.potentials(level, differences.nrows(), head_start, stream, job)?;
         if level == 0 {
             self.run_alone(start, stream, &mut *fine, &mut reader, &mut differences)?;
         } else {

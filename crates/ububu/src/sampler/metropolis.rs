@@ -23,6 +23,8 @@ pub struct Metropolis {
     /// Whether to subtract [control variates from the gradient](crate::Control::Gradient). They need a right
     /// gradient and no boundary. A chain that meets one fails the run.
     pub uses_gradient_controls: bool,
+    /// Whether a trajectory's inner steps take the target's [rough gradient](crate::Target::rough_gradient).
+    pub uses_rough_gradient: bool,
     /// The most pairs in a block.
     pub block_width: usize,
 }
@@ -65,7 +67,11 @@ impl<'k> CoupledKernel for Kernel<'k> {
         stream: &mut Stream,
         job: &'a Job<'a>,
     ) -> Result<impl Pairs<Extra = Histogram> + use<'a, 'k>> {
-        let mut potential = self.setting.model.potential(self.setting.reference, job);
+        let mut potential = self
+            .setting
+            .model
+            .potential(self.setting.reference, job)
+            .rough(self.metropolis.uses_rough_gradient);
         if self.metropolis.uses_gradient_controls {
             potential = potential.needing_full_support();
         }

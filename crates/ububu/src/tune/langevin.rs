@@ -29,7 +29,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
     let contraction = contracting_dynamics(tuner, survey)?;
     match unpiloted(tuner, survey, contraction)? {
         Some(plan) => Ok(plan),
-        None => plan_with(tuner, survey, contraction, Gradients::Exact),
+        None => plan_with(tuner, survey, contraction, survey.gradients()),
     }
 }
 
@@ -64,7 +64,7 @@ fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f6
         return Ok(None);
     }
     let samples = ((draws / FEW_REPLICAS as f64).ceil() as u64).max(6);
-    let langevin = Langevin { samples, ..short_chains(tuner, contraction, Gradients::Exact)? };
+    let langevin = Langevin { samples, ..short_chains(tuner, contraction, survey.gradients())? };
     Ok(Some(Plan {
         sampler: Sampler::Langevin(langevin),
         law: LevelLaw::stratified(8.0 / FEW_REPLICAS as f64, tuner.decay(16.0, 16.0)),

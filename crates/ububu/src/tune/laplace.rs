@@ -1,5 +1,3 @@
-use std::time::{Duration, Instant};
-
 use ndarray::{Array2, Axis, s};
 use ububu_core::linalg::map_eigenvalues;
 use ububu_core::{Error, Reference, Result, flat, require};
@@ -36,10 +34,9 @@ impl Tuner<'_> {
         let point = target.initial_point();
         require(point.len() == dim, "the length of the initial point", &dim.to_string(), point.len())?;
         point.iter().try_for_each(|x| require(x.is_finite(), "the initial point", "finite", x))?;
-        let (mut gradient, clock) = (vec![0.0; dim], Instant::now());
+        let mut gradient = vec![0.0; dim];
         let value =
             self.scheduler.inline(|job| job.spend(1).and(Ok(target.log_density(&point, &mut gradient)?)))?;
-        self.is_slow.set(clock.elapsed() > Duration::from_micros(100));
         let fault = match gradient.iter().position(|entry| !entry.is_finite()) {
             _ if !value.is_finite() => format!("the log density is {value}"),
             Some(i) => format!("the gradient for `{}` is {}", target.name(i), gradient[i]),
@@ -90,7 +87,7 @@ impl Tuner<'_> {
         iterations: usize,
     ) -> Result<Option<(Mode, f64)>> {
         let model = self.model;
-        let descent = self.alone(|job| {
+        let descent = self.scheduler.inline(|job| {
             let mut potential = model.potential(reference, job);
             let origin = States::new(Array2::zeros((1, reference.dim())), &mut potential)?;
             descend(origin, iterations, |_| false, &mut potential)
@@ -104,7 +101,7 @@ impl Tuner<'_> {
             return Ok(Some(reference));
         }
         let (target, dim) = (self.model.target, point.len());
-        let hessian = if dim <= MAX_HESSIAN { self.alone(|_| Ok(target.hessian(point)?))? } else { None };
+        let hessian = if dim <= MAX_HESSIAN { target.hessian(point)? } else { None };
         let Some(hessian) = hessian else { return Ok(None) };
         let shape = format!("{} × {}", hessian.nrows(), hessian.ncols());
         require(hessian.dim() == (dim, dim), "the Hessian", &format!("{dim} × {dim}"), shape)?;

@@ -2,7 +2,6 @@
 
 use ububu_core::memory::{self, MODEST};
 use ububu_core::{Error, Reference, Result, require};
-use ububu_mlmc::Job;
 
 use super::Tuner;
 use crate::readout::Histogram;
@@ -19,14 +18,6 @@ pub(super) fn full_width(dim: usize) -> usize {
 }
 
 impl Tuner<'_> {
-    /// Runs one job. A large or slow model's runs in the pool, where idle threads can take parts of it.
-    pub(super) fn alone<T: Send>(&self, work: impl Fn(&Job<'_>) -> Result<T> + Sync) -> Result<T> {
-        if self.model.dim() <= LARGE && !self.is_slow.get() {
-            return self.scheduler.inline(work);
-        }
-        Ok(self.scheduler.map([()], |(), job| work(job))?.remove(0))
-    }
-
     /// The Laplace fit at `point` from the model's sparse Hessian, or from a large dense one. `None` if there
     /// is no such Hessian, or it is indefinite, or its factor is too costly: a cheaper reference must then do.
     pub(super) fn factored_reference(&self, point: &[f64]) -> Result<Option<Reference>> {
@@ -41,7 +32,7 @@ impl Tuner<'_> {
         // The Hessian, its factor and the factor before it, with as much again to spare.
         let dense_fits = || 32.0 * (dim as f64).powi(2) < memory::limit();
         let wants_dense = (LARGE + 1..=MAX_DENSE).contains(&dim) && dense_fits();
-        self.alone(|job| {
+        self.scheduler.inline(|job| {
             let announce = || job.spend(0).map(|()| observer.phase("factoring the Hessian"));
             let reference = if let Some(hessian) = target.sparse_hessian(point)? {
                 require_square(hessian.shape())?;

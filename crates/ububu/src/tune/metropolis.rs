@@ -47,6 +47,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
             start_spread,
             start_ceiling,
             uses_gradient_controls,
+            uses_rough_gradient: survey.has_rough_gradient,
             block_width,
         })
     };
@@ -137,7 +138,7 @@ fn tuned_move(tuner: &Tuner<'_>, survey: &Survey, proposal: Proposal) -> Result<
     let half = survey.sample.energy.len() / BLOCKS;
     let starts = (1..=BLOCKS).map(|block| (block * half - BLOCK_WIDTH..block * half, tuner.stream()));
     let step_sizes = tuner.scheduler.map(starts, |(rows, mut stream), job| {
-        let mut potential = model.potential(&survey.reference, job);
+        let mut potential = model.potential(&survey.reference, job).rough(survey.has_rough_gradient);
         let states = States::new(survey.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
         let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
         for iteration in 0..16 {

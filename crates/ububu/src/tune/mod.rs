@@ -58,8 +58,6 @@ pub(crate) struct Tuner<'a> {
     pub has_met_boundary: Cell<bool>,
     /// The narrowest block that suits the reference.
     least_width: Cell<usize>,
-    /// Whether one gradient takes longer than waking a thread. It decides where jobs run, and changes no result.
-    is_slow: Cell<bool>,
 }
 
 impl<'a> Tuner<'a> {
@@ -82,7 +80,6 @@ impl<'a> Tuner<'a> {
             has_run: Cell::new(false),
             has_met_boundary: Cell::new(false),
             least_width: Cell::new(1),
-            is_slow: Cell::new(false),
         }
     }
 

@@ -92,7 +92,8 @@ impl Tuner<'_> {
         let mut history = vec![log_distance(&blocks)];
         loop {
             self.scheduler.map(&mut blocks, |Pairs { sides, stream }, job| {
-                let mut potential = model.potential(reference, job).needing_full_support();
+                let mut potential =
+                    model.potential(reference, job).needing_full_support().rough(survey.has_rough_gradient);
                 let mut noise = integrator.noise_buffer(width, dim);
                 (0..steps as usize).try_for_each(|_| {
                     integrator.draw_noise(stream, &mut noise);

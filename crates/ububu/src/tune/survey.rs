@@ -1,12 +1,13 @@
-use ububu_core::{Error, Reference, Result, require};
+use ndarray::s;
+use ububu_core::{Error, Potential, Reference, Result, require};
 use ububu_dynamics::metropolis::States;
 
 use super::laplace::Mode;
 use super::refit::{misfit, refit};
 use super::{Tuner, WIDE, largest, single};
-use crate::Method;
 use crate::readout::Readout;
 use crate::sampler::Setting;
+use crate::{Gradients, Method};
 
 /// What tuning learns of a posterior before it considers any method.
 pub(crate) struct Survey {
@@ -20,6 +21,8 @@ pub(crate) struct Survey {
     pub(super) defect: Option<String>,
     /// Whether the density falls only like a power of the distance, in some direction.
     pub(super) has_heavy_tails: bool,
+    /// Whether the target has a rough gradient whose errors are too small to matter.
+    pub(super) has_rough_gradient: bool,
     modes: usize,
 }
 
@@ -51,6 +54,7 @@ impl Survey {
         let has_heavy_tails = tuner.mark_heavy_tails(&reference, &mut readout)?;
         Ok(Self {
             misfit: misfit(&sample),
+            has_rough_gradient: tuner.accepts_rough_gradient(&reference, &sample)?,
             reference,
             sample,
             readout,
@@ -62,6 +66,11 @@ impl Survey {
 
     pub(super) fn setting<'a>(&'a self, tuner: &Tuner<'a>) -> Setting<'a> {
         Setting { model: tuner.model, reference: &self.reference, readout: &self.readout }
+    }
+
+    /// UBUBU's cheapest gradients that keep its full order.
+    pub(super) fn gradients(&self) -> Gradients {
+        if self.has_rough_gradient { Gradients::RoughFirst } else { Gradients::Exact }
     }
 
     /// What to try after `method` has failed.
@@ -85,6 +94,21 @@ fn is_out_of_reach(mode: &Mode, reference: &Reference) -> bool {
 }
 
 impl Tuner<'_> {
+    /// Compares the rough gradient with the exact one at some of the sample's points. Large counts or nearly
+    /// collinear columns can defeat single precision.
+    fn accepts_rough_gradient(&self, reference: &Reference, sample: &States) -> Result<bool> {
+        let target = self.model.target;
+        if !target.is_smooth() || target.rough_gradient().is_none() {
+            return Ok(false);
+        }
+        let (positions, exact) = (sample.position.slice(s![..16, ..]), sample.gradient.slice(s![..16, ..]));
+        let mut rough = exact.to_owned();
+        self.scheduler.inline(|job| {
+            self.model.potential(reference, job).rough(true).evaluate(&positions, &mut rough, None)
+        })?;
+        Ok(largest((rough - exact).abs()) < 0.1 * self.precision().min(0.01))
+    }
+
     /// The reference and a sample. Draws from the Gaussian itself cost one gradient each, and do for a
     /// posterior that is close to it. Any other needs chains.
     fn fit_reference(&self, modes: &[Mode]) -> Result<(Reference, States)> {
