@@ -49,7 +49,7 @@ fn main() -> Result<(), ModelError> {
     ];
     for (name, target) in models {
         if let Some(target) = target
-            && (options.filters.is_empty() || options.filters.iter().any(|part| name.contains(part)))
+            && ububu_benches::is_chosen(name, &options.filters)
         {
             println!("| {name} | {} |", replay(&*target, &options)?);
         }

@@ -5,10 +5,10 @@ use std::hint::black_box;
 use ndarray::Array2;
 use rand::RngExt;
 use rand_distr::StandardNormal;
+use ububu::base::linalg::multiply;
+use ububu::base::simd::{exp, ln, ln_1p, vectorized};
+use ububu::base::{Stream, flat_mut};
 use ububu_benches::timing::{fastest, gradient_seconds};
-use ububu_core::linalg::multiply;
-use ububu_core::simd::{exp, ln, ln_1p, vectorized};
-use ububu_core::{Stream, flat_mut};
 use ububu_models::Family::Bernoulli;
 use ububu_tests::generated::Recipe;
 

@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     let mut failed = false;
     for problem in problems() {
         let (name, seeds) = (problem.name, options.seeds.unwrap_or(problem.seeds));
-        if !options.filters.is_empty() && !options.filters.iter().any(|part| name.contains(part)) {
+        if !ububu_benches::is_chosen(name, &options.filters) {
             continue;
         }
         let Some(target) = problem.target() else { continue };

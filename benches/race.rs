@@ -30,8 +30,7 @@ fn main() -> Result<(), ModelError> {
     let Options { filters, seed, effort, folder, .. } = Options::parse();
     let seed = seed.unwrap_or_else(|| rand::random::<u32>().into());
     eprintln!("Fresh data come from --seed {seed}.");
-    let is_named =
-        |entry: &Entry| filters.is_empty() || filters.iter().any(|part| entry.problem.name.contains(part));
+    let is_named = |entry: &Entry| ububu_benches::is_chosen(entry.problem.name, &filters);
     let mut entries = entries();
     let twins = Vec::from_iter(entries.iter().filter(|entry| is_named(entry)).filter_map(|entry| entry.twin));
     entries.retain(|entry| is_named(entry) || twins.contains(&entry.problem.name));

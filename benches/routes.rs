@@ -88,9 +88,7 @@ fn main() -> Result<(), ModelError> {
     let (folder, mut failures) = (tempfile::tempdir()?, 0);
     for case in cases() {
         let Case { model, recipe, method, precision } = case;
-        if options.filters.is_empty()
-            || options.filters.iter().any(|part| format!("{model} {method}").contains(part))
-        {
+        if ububu_benches::is_chosen(&format!("{model} {method}"), &options.filters) {
             let python = has_python.then_some(&*options.python);
             let cells =
                 case.time(seed, folder.path(), &options.binary, python).inspect_err(|_| failures += 1);

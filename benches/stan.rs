@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use ububu::{ModelError, Target};
-use ububu_benches::compare::{Cost, HEADINGS, Peer, time_ububu};
+use ububu_benches::compare::{HEADINGS, Peer, time_ububu};
 use ububu_stan::{Data, Posterior, Program, Selection};
 use ububu_tests::data;
 
@@ -13,16 +13,14 @@ const PRECISIONS: [f64; 2] = [0.01, 0.003];
 
 /// Each posterior, with its runs of ububu at each precision, and its chains of nuts-rs with the diagonal metric and
 /// the low-rank one. Slow posteriors get fewer, and so does a metric that is far behind the other.
-///
-/// With no runs at the finer precision, the cost at the coarser one is scaled up, its tuning included.
 const POSTERIORS: [(&str, [u64; 2], [u64; 2]); 7] = [
     ("kidiq", [40, 40], [4, 100]),
     ("kilpisjarvi", [40, 40], [2, 100]),
     ("sblrc", [40, 40], [10, 100]),
     ("ark", [40, 40], [6, 100]),
-    ("eight_schools", [24, 6], [120, 80]),
-    ("garch", [16, 3], [60, 20]),
-    ("gp_pois_regr", [3, 0], [10, 10]),
+    ("eight_schools", [40, 16], [120, 80]),
+    ("garch", [24, 8], [60, 20]),
+    ("gp_pois_regr", [8, 2], [20, 20]),
 ];
 
 /// Times ububu and nuts-rs on the same cores and the same compiled library. Compiling is outside both times.
@@ -44,7 +42,7 @@ fn main() -> ExitCode {
     println!("|{}", "---|".repeat(13));
     let mut failed = false;
     for (name, runs, chains) in POSTERIORS {
-        if (filters.is_empty() || filters.iter().any(|part| name.contains(part)))
+        if ububu_benches::is_chosen(name, &filters)
             && let Err(cause) = compare(
                 name,
                 runs.map(|runs| seeds.unwrap_or(runs)),
@@ -64,17 +62,8 @@ fn compare(name: &str, runs: [u64; 2], chains: [u64; 2]) -> Result<(), ModelErro
     let target =
         Posterior::new(&Program::open(&source, &|| false)?, &Data::open(&data)?, &Selection::default())?;
     let peer = Peer::time(&target, chains)?;
-    let coarse = time_ububu(&target, PRECISIONS[0], runs[0])?;
-    let fine = match (runs[1], PRECISIONS[0] / PRECISIONS[1]) {
-        (0, ratio) => Cost {
-            seconds: coarse.seconds * ratio * ratio,
-            gradients: coarse.gradients * ratio * ratio,
-            error: coarse.error / ratio,
-            label: format!("{}, scaled up", coarse.label),
-        },
-        (runs, _) => time_ububu(&target, PRECISIONS[1], runs)?,
-    };
-    for ((precision, runs), ours) in PRECISIONS.into_iter().zip(runs).zip([coarse, fine]) {
+    for (precision, runs) in PRECISIONS.into_iter().zip(runs) {
+        let ours = time_ububu(&target, precision, runs)?;
         println!("| {name} | {} | {precision} | {runs} | {} |", target.dim(), peer.cells(&ours, precision));
     }
     Ok(())

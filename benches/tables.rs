@@ -4,8 +4,8 @@ use std::error::Error;
 use std::io::{BufWriter, Write};
 use std::time::Instant;
 
+use ububu::base::Stream;
 use ububu_benches::timing::peak_memory;
-use ububu_core::Stream;
 use ububu_models::{Family, Regression, Specification, Table};
 
 const ROWS: usize = 1_000_000;

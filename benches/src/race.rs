@@ -24,8 +24,6 @@ const PRECISIONS: [f64; 3] = [0.03, 0.01, 0.001];
 const FRESH: [&str; 5] = ["logistic-500", "poisson", "binomial", "poisson-100k", "logistic-1m"];
 /// With fewer seeds than this a spread says little, so the runs' own standard errors stand in for it.
 const LEAST_FOR_SPREAD: usize = 8;
-/// The chains of nuts-rs with each metric, for an effort of 1.
-const CHAINS: f64 = 12.0;
 
 /// A problem in the race.
 pub struct Entry {
@@ -84,7 +82,7 @@ impl Entry {
             let cost = cost_of(&finest, precision, error);
             ours.push(json!({ "cost": cost, "seeds": finest.len(), "has_spread": has_spread }));
         }
-        let chains = (CHAINS * effort).max(2.0) as u64;
+        let chains = (self.problem.seeds as f64 * effort) as u64;
         let nuts = self.twin.is_none().then(|| Peer::time(target, [chains; 2])).transpose()?;
         Ok(Some(json!({
             "name": name,

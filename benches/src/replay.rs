@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ububu::mlmc::{Block, Budget, Hierarchy, Job, LevelLaw, Scheduler, Sum, Telescope};
 use ububu::{Estimator, ModelError, Observer, Plan, Sampler, Settings, Target};
@@ -18,7 +18,7 @@ pub struct Costs {
     plan: Plan,
     /// The seconds of tuning on one thread.
     pub tuning: f64,
-    /// The seconds that the calling thread spends on each block.
+    /// At least the seconds that it takes to fold a block.
     pub folding: f64,
     /// By level, the seconds for each replica of every block that was timed.
     replicas: Vec<Vec<f64>>,
@@ -63,12 +63,10 @@ impl Costs {
             count *= 4;
         }
         if seconds > 0.0 {
-            // On two threads, the calling one does nothing but hand out blocks and fold them.
-            let stamps = Stamps::default();
-            estimator.threads(2).replicas(count.max(1024)).observer(&stamps).run_plan(&costs.plan)?;
-            let stamps = stamps.0.into_inner()?;
-            // The time up to the first block includes setting up the stage.
-            costs.folding = (stamps[stamps.len() - 1] - stamps[1]) / (stamps.len() - 2) as f64;
+            let folding = Folding::default();
+            estimator.replicas(count).observer(&folding).run_plan(&costs.plan)?;
+            let (_, seconds, blocks) = folding.0.into_inner()?;
+            costs.folding = seconds / blocks;
         }
         Ok(costs)
     }
@@ -141,6 +139,24 @@ impl Costs {
             self.order(law, Budget::Precision { precision, variance_forecast, least_replicas }, seed)?;
         let seconds = |(index, &(level, width))| self.block(level, width, index);
         Ok(stages.iter().map(|blocks| blocks.iter().enumerate().map(seconds).collect()).collect())
+    }
+}
+
+/// On one thread, the time from each block's last step until it has been folded. It holds the time of the latest
+/// step, the sum of those times, and their number.
+#[derive(Default)]
+struct Folding(Mutex<(Option<Instant>, f64, f64)>);
+
+impl Observer for Folding {
+    fn cancelled(&self) -> bool {
+        self.0.lock().expect("no panic").0 = Some(Instant::now());
+        false
+    }
+
+    fn progress(&self, _: f64, _: f64) {
+        let (step, seconds, blocks) = &mut *self.0.lock().expect("no panic");
+        *seconds += step.map_or(0.0, |step| step.elapsed().as_secs_f64());
+        *blocks += 1.0;
     }
 }
 

@@ -12,7 +12,7 @@ data {
 }
 transformed data {
   print("printed once");
-  real shift = normal_rng(0, 1);
+  real final = normal_rng(0, 1);  // A word of C++.
 }
 parameters {
   vector[N] x;
@@ -21,7 +21,7 @@ parameters {
 transformed parameters {
   matrix[K, 2] partly;
   for (k in 1 : K) {
-    partly[k, 2] = L[k, 2, 1] + shift;
+    partly[k, 2] = L[k, 2, 1] + final;
   }
 }
 model {

@@ -2,6 +2,9 @@
 
 mod arguments;
 mod claims;
+mod estimating;
+mod example;
+mod fit;
 mod job_file;
 mod outcome;
 mod output;

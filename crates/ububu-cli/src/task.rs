@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use ububu::{Error, Result};
 use ububu_job::{Example, Job, Model};
 
-use crate::arguments::Estimating;
 use crate::claims::{Claims, identity};
+use crate::estimating::Estimating;
 use crate::outcome::{Outcome, printable, tell};
 use crate::output::{self, Outputs};
 use crate::progress::Progress;

@@ -22,7 +22,7 @@ pub struct SparseMatrix {
 
 impl SparseMatrix {
     /// The most rows, and the most columns.
-    pub const MAX_SIDE: usize = 1_000_000_000;
+    const MAX_SIDE: usize = 1_000_000_000;
 
     /// A matrix from entries `(row, column, value)`, counted from zero. Entries in one place are added.
     pub fn new(

@@ -17,7 +17,7 @@ impl Meetings {
     }
 
     /// Counts one more pair.
-    pub fn record(&mut self, time: u64) {
+    pub(crate) fn record(&mut self, time: u64) {
         *self.counts.entry(time).or_default() += 1;
     }
 

@@ -41,6 +41,7 @@ pub enum Example {
     /// Each team's attack and defence in every week.
     Football {
         /// The table of results.
+        #[serde(serialize_with = "crate::paths::lossy")]
         data: PathBuf,
     },
 }

@@ -13,10 +13,12 @@ use crate::{Options, RegressionReport, Report};
 #[serde(deny_unknown_fields)]
 pub struct Fit {
     /// The table to fit.
+    #[serde(serialize_with = "crate::paths::lossy")]
     pub data: PathBuf,
     /// The model.
     pub specification: Specification,
     /// A table of new rows whose expected responses are wanted.
+    #[serde(serialize_with = "crate::paths::lossy_option")]
     pub predict: Option<PathBuf>,
     /// The decimal mark of both tables, where they leave it in doubt.
     pub decimal: Option<Decimal>,

@@ -18,6 +18,7 @@ mod example;
 mod fit;
 mod options;
 mod page;
+mod paths;
 mod report;
 mod spreadsheet;
 mod stan;
@@ -63,7 +64,9 @@ impl Job {
             Model::Stan(stan) => stan.run(&self.options, observer),
             Model::Example(example) => example.run(&self.options, observer),
         }?;
-        report.job.iter_mut().for_each(|job| job.model = Some(self.model.clone()));
+        if !matches!(&self.model, Model::Stan(Stan { data_json: Some(_), .. })) {
+            report.job.iter_mut().for_each(|job| job.model = Some(self.model.clone()));
+        }
         Ok(report)
     }
 }

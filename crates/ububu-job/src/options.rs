@@ -32,12 +32,15 @@ pub struct Options {
     /// The one part of the job to run.
     pub shard: Option<Shard>,
     /// The file that the run is saved in, and resumes from.
+    #[serde(serialize_with = "crate::paths::lossy_option")]
     pub checkpoint: Option<PathBuf>,
     /// The time between checkpoints, such as `30s`.
     pub checkpoint_every: Option<String>,
     /// Where to save the plan that the run used.
+    #[serde(serialize_with = "crate::paths::lossy_option")]
     pub save_plan: Option<PathBuf>,
     /// A saved plan to run in place of tuning.
+    #[serde(serialize_with = "crate::paths::lossy_option")]
     pub use_plan: Option<PathBuf>,
 }
 

@@ -34,7 +34,7 @@ pub struct Report {
 pub struct Record {
     /// The release of ububu.
     pub version: String,
-    /// The model, unless it came from memory.
+    /// The model, unless it or its data came from memory.
     pub model: Option<Model>,
     /// The options, with the seed that was used.
     pub options: Options,

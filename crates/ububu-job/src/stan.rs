@@ -11,8 +11,10 @@ use crate::{Options, Report};
 #[serde(deny_unknown_fields)]
 pub struct Stan {
     /// A Stan file, or a library that BridgeStan built.
+    #[serde(serialize_with = "crate::paths::lossy")]
     pub program: PathBuf,
     /// A file of data in Stan's JSON format. A path of `-` is standard input.
+    #[serde(serialize_with = "crate::paths::lossy_option")]
     pub data: Option<PathBuf>,
     /// The same JSON as text, in place of a file. A report does not repeat it.
     #[serde(default, skip_serializing)]

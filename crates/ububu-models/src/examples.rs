@@ -22,13 +22,13 @@ use ububu_core::simd::dot;
 use ububu_core::{ModelError, Quantities, Result, require};
 
 /// The largest dimension of an example.
-pub const MAX_DIM: usize = 1_000_000;
+const MAX_DIM: usize = 1_000_000;
 
 fn require_dim(dim: usize) -> Result<()> {
     require((1..=MAX_DIM).contains(&dim), "the dimension", &format!("from 1 to {MAX_DIM}"), dim)
 }
 
-fn coordinate_names(dim: usize) -> impl Iterator<Item = String> {
+pub(crate) fn coordinate_names(dim: usize) -> impl Iterator<Item = String> {
     (1..=dim).map(|i| format!("x[{i}]"))
 }
 

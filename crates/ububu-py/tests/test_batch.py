@@ -111,6 +111,7 @@ def test_a_failed_shard_stops_the_others_in_this_process() -> None:
         ({"executor": object()}, TypeError, "get_executor"),
         ({"shards": 0}, ValueError, "shards must be from 1"),
         ({"shard": "0/2", "seed": 1}, TypeError, "not shard="),
+        ({"json": "part-{shard}.json"}, ValueError, "one file for the whole job"),
         ({"checkpoint": "run-{shard}"}, ValueError, "needs a seed"),
         ({"checkpoint": "run", "seed": 1}, ValueError, "{shard}"),
     ],
@@ -149,3 +150,18 @@ def test_an_exception_saves_the_checkpoint(fault: type[BaseException], tmp_path:
     limit, rows = np.inf, 0
     assert ububu.estimate(density, INIT, checkpoint=tmp_path / "run", **options) == whole
     assert rows < 0.4 * total
+
+
+def test_a_file_that_cannot_be_written_loses_neither_the_result_nor_the_other_files(tmp_path: Path) -> None:
+    doomed = tmp_path / "doomed"
+    doomed.mkdir()
+
+    def density(x: np.ndarray) -> tuple:
+        if doomed.exists():
+            doomed.rmdir()
+        return log_gamma(x)
+
+    with pytest.raises(OSError, match="doomed") as caught:
+        ububu.estimate(density, INIT, batched=True, seed=1, json=doomed / "out.json", csv=tmp_path / "out.csv")
+    assert_right(caught.value.result)
+    assert "x[1]" in (tmp_path / "out.csv").read_text()

@@ -22,10 +22,8 @@ struct no_profile {
 
 #define profile no_profile
 #define model_base_crtp plain_base
-#define final
 #define USING_R  // Leaves out the factory, which needs Stan's base class.
 #include "model.hpp"
-#undef final
 
 std::unique_ptr<stan::io::var_context> read_json(const char* text);
 

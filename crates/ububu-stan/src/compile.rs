@@ -97,6 +97,9 @@ impl<'a> Source<'a> {
             let scratch = tempfile::tempdir_in(&root).map_err(unwritable(&root))?;
             let code = scratch.path().join("model.hpp");
             self.stanc(&[&format!("--o={}", code.display())])?;
+            fs::read_to_string(&code)
+                .and_then(|text| fs::write(&code, without_final(&text)))
+                .map_err(unwritable(&code))?;
             let built = Compiler::new(&self.cmdstan, flags, recipe, &root)?.build(
                 scratch.path(),
                 &library,
@@ -107,6 +110,19 @@ impl<'a> Source<'a> {
         }
         Ok(library)
     }
+}
+
+/// The shim's base class has no virtual functions, so nothing may be `final`. A variable may have that name.
+fn without_final(code: &str) -> String {
+    let (mut kept, mut rest) = (String::new(), code);
+    while let Some((before, after)) = rest.split_once("final") {
+        let is_specifier = after.starts_with(char::is_whitespace)
+            && (before.trim_end().ends_with(" const")
+                || after.split_whitespace().take(2).eq([":", "public"]));
+        kept.extend([before, if is_specifier { "" } else { "final" }]);
+        rest = after;
+    }
+    kept + rest
 }
 
 /// The C++ compiler, and the folder of what it builds once for all models.

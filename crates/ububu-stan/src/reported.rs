@@ -68,12 +68,13 @@ impl Reported {
             generated.for_each(|value| value.place -= transformed);
         }
         let mut own = Self { values, blocks, notes: Vec::new() };
-        own.leave_out_undefined(instance, start)?;
+        own.leave_out_undefined(instance, start, &selection.wanted())?;
         Ok(own)
     }
 
     /// Programs often leave part of a matrix unassigned, which makes it NaN, or hold the logarithm of a zero.
-    fn leave_out_undefined(&mut self, instance: &Instance, start: &[f64]) -> Result<()> {
+    /// A value that is `named` in full stays, since it may be defined only where the posterior lies.
+    fn leave_out_undefined(&mut self, instance: &Instance, start: &[f64], named: &[String]) -> Result<()> {
         const PROBES: u32 = 16;
         let mut undefined = vec![true; instance.count(self.blocks)];
         let (mut written, mut stream, mut has_run) =
@@ -92,7 +93,10 @@ impl Reported {
                 break;
             }
         }
-        let dropped: Vec<_> = self.values.extract_if(.., |value| has_run && undefined[value.place]).collect();
+        let dropped: Vec<_> = self
+            .values
+            .extract_if(.., |value| has_run && undefined[value.place] && !named.contains(&value.name))
+            .collect();
         let names = listed(&Vec::from_iter(dropped.iter().map(|value| value.name.as_str())));
         if self.values.is_empty() {
             return Err(input!(
@@ -106,8 +110,12 @@ impl Reported {
 }
 
 impl Selection {
+    fn wanted(&self) -> Vec<String> {
+        self.only.iter().flat_map(|list| in_list(list)).collect()
+    }
+
     fn choose(&self, mut values: Vec<Value>) -> Result<Vec<Value>> {
-        let wanted: Vec<_> = self.only.iter().flat_map(|list| in_list(list)).collect();
+        let wanted = self.wanted();
         let is_known = |wanted: &&String| values.iter().any(|value| is_within(&value.name, wanted));
         if let Some(unknown) = wanted.iter().find(|wanted| !is_known(wanted)) {
             let names = || values.iter().map(|value| value.name.as_str());

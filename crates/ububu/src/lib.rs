@@ -32,6 +32,7 @@ mod estimator;
 mod files;
 mod goal;
 mod identity;
+mod metered;
 mod method;
 mod model;
 mod plan;
@@ -53,8 +54,8 @@ pub use sampler::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use settings::Settings;
 pub use shard::Shard;
 pub use ububu_core::{
-    Density, Error, Fingerprint, ModelError, Quantities, Reference, Result, SparseMatrix, Target,
-    TestFunction, ndarray,
+    Density, Error, Fingerprint, ModelError, Quantities, Reference, Result, RoughGradient, SparseMatrix,
+    Target, TestFunction, ndarray,
 };
 pub use ububu_mlmc::Observer;
 pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};

@@ -159,3 +159,13 @@ fn another_prior_is_another_job_even_where_the_data_dwarf_it() {
     folder.run(&job("r~normal(0,5)"), 0);
     folder.refuse(&job("r ~ normal(0, 1)"), "do not match");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_path_need_not_be_unicode() {
+    let folder = Folder::new();
+    let job =
+        r#"ububu fit "$name" --formula 'rate ~ age' --checkpoint "$name.saved" --json a.json --html a.html"#;
+    folder.run(&format!(r#"name=$(printf 'donn\351es.csv') && cp loans.csv "$name" && {job}"#), 0);
+    assert_eq!(folder.json("a.json")["job"]["model"]["fit"]["data"], "donn\u{fffd}es.csv");
+}

@@ -182,6 +182,12 @@ fn a_rejected_point_has_zero_density() {
     assert_exact(&result, &[("x[1]", mean, (1.0 + 0.5 * mean - mean * mean).sqrt()), ("x[2]", 5.0, 1.0)]);
 
     assert_fails(&mut features(json!({"lowest": 1e6})), 2, "x[1] is below 1e+06 (in 'features.stan', line");
+    // A value that is asked for by name is never left out.
+    assert_fails(
+        features(json!({"K": 1})).args(["--only", "x,partly[1,1]"]),
+        2,
+        "`partly[1,1]` must be finite",
+    );
     assert_fails(features(json!({"highest_drawn": 3})).arg("--generated"), 1, "the draw is too high");
 }
 

@@ -1,5 +1,6 @@
 //! One expression language, with R's precedence, for formulas, row filters, priors and derived quantities.
 
+pub(crate) mod evaluate;
 mod parse;
 mod token;
 

@@ -207,6 +207,10 @@ impl WithSimd for Pass<'_> {
             }
             for tile in panel..tiles.end.min(panel + PANEL) {
                 let (entries, responses) = (design.tile(tile), rows.responses.tile(tile));
+                // The teams share the loading of the next panel. A lone one is bound by memory whatever it does.
+                if width > TOGETHER {
+                    design.prefetch(tile + PANEL, first / TOGETHER, width.div_ceil(TOGETHER));
+                }
                 for (index, strips) in strips.chunks_mut(TOGETHER).enumerate() {
                     let team = Team::<S>::new(rows, space, predictors, first_team + index);
                     for (strip, log_shape) in strips.iter_mut().zip(log_shapes) {

@@ -158,7 +158,9 @@ pub(super) fn apply_statements(
 fn distribution(source: &Source, call: &Expression) -> Result<Distribution> {
     let expected = "expected normal(mean, sd), student_t(degrees, location, scale) or exponential(rate)";
     let Kind::Call(name, arguments) = &call.kind else { return Err(source.error(&call.span, expected)) };
-    let number = |argument: &Expression, positive: bool| match crate::derived::constant(source, argument)? {
+    let number = |argument: &Expression, positive: bool| match crate::expression::evaluate::constant(
+        source, argument,
+    )? {
         value if positive && value <= 0.0 => Err(source.error(&argument.span, "this must be positive")),
         value if value.abs() <= 1e100 && (!positive || value >= 1e-100) => Ok(value),
         _ => Err(source.error(&argument.span, "this must be a number within 1e-100 and 1e100 in size")),

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use pulp::bytemuck::cast_slice_mut;
 use pulp::{Simd, WithSimd};
+use ububu_core::simd::prefetch;
 
 use super::outcome::Outcome;
 use super::rough_link::{Cell, Cells, LANES, ShapeTotals, residuals};
@@ -139,6 +140,9 @@ impl WithSimd for RoughPass<'_> {
 
             for tile in tiles.clone() {
                 let (entries, responses) = (rough.dense.tile(tile), rough.responses.tile(tile));
+                if tile + 1 < tiles.end {
+                    prefetch(rough.dense.tile(tile + 1));
+                }
                 for (eta, inputs) in etas.iter_mut().zip(inputs.chunks_exact(length)) {
                     forward(simd, entries, inputs, &responses[0], eta);
                     for (codes, weights) in lookups.terms(tile) {

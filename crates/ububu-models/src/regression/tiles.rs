@@ -4,7 +4,7 @@
 //! and the second product finds the tile in cache. The products are as good for one vector as for many.
 
 use pulp::Simd;
-use ububu_core::simd::add_scaled;
+use ububu_core::simd::{add_scaled, prefetch};
 use ububu_core::{Result, memory};
 
 use crate::message::input;
@@ -16,6 +16,7 @@ pub(super) type Strip = [f64; ROWS];
 /// The most vectors that share each load of a tile.
 pub(super) const TOGETHER: usize = 4;
 const CACHED_COLUMNS: usize = 32;
+const CACHED_ENTRIES: usize = 1 << 17;
 /// The entries in a cache line.
 const LINE: usize = 8;
 /// The most bytes in a matrix, on any machine.
@@ -65,6 +66,14 @@ impl Tiles {
     #[inline(always)]
     pub fn tile(&self, index: usize) -> &[Strip] {
         &self.storage[self.start..].as_chunks().0[index * self.columns..][..self.columns]
+    }
+
+    /// Starts loading one of some equal `shares` of a tile, if the matrix is too large to stay in cache.
+    #[inline(always)]
+    pub fn prefetch(&self, index: usize, share: usize, shares: usize) {
+        if self.storage.len() > CACHED_ENTRIES && index < self.count() {
+            prefetch(&self.tile(index)[share * self.columns / shares..(share + 1) * self.columns / shares]);
+        }
     }
 
     pub fn get(&self, row: usize, column: usize) -> f64 {

@@ -7,7 +7,7 @@ import os
 import secrets
 import threading
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, Executor, Future, wait
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -48,8 +48,12 @@ def run(job: Job, options: dict[str, Any], inputs: Iterable[object] = ()) -> Res
         else:
             report, error = _on_executor(job, keywords, executor, shards, bar), None
     if report is not None and (error is None or isinstance(error, (KeyboardInterrupt, SystemExit))):
-        for kind, path in files.items():
-            _native.write(path, getattr(report, f"to_{kind}")())
+        # Whatever goes wrong from here on, the error carries the result.
+        failures = _write(report, files)
+        if error is not None:
+            for cause in filter(None, [report.unsaved(), *map(str, failures)]):
+                warnings.warn(cause, RuntimeWarning, stacklevel=3)
+        error = error or next(iter(failures), None)
         if error is not None:
             vars(error)["result"] = Result(report)
     if error is not None:
@@ -58,12 +62,25 @@ def run(job: Job, options: dict[str, Any], inputs: Iterable[object] = ()) -> Res
     return announced(report, stacklevel=4)
 
 
+def _write(report: _native.Report, files: Mapping[str, str | os.PathLike[str]]) -> list[OSError]:
+    """Write every file that can be written."""
+    failures = []
+    for kind, path in files.items():
+        try:
+            _native.write(path, getattr(report, f"to_{kind}")())
+        except OSError as failure:
+            failures.append(failure)
+    return failures
+
+
 def _refuse_clashes(options: dict[str, Any], inputs: Iterable[object]) -> None:
     read = [*inputs, options.get("use_plan")]
     roles = {os.path.realpath(path): "an input" for path in read if isinstance(path, (str, os.PathLike))}
     for name in filter(options.__contains__, (*_FORMATS, "checkpoint", "save_plan")):
         if not isinstance(path := options[name], (str, os.PathLike)) or path == "-":
             raise TypeError(f"{name} must be the path of a file, but it is {path!r:.200}")
+        if name in _FORMATS and "{shard}" in str(path) and "shard" not in options:
+            raise ValueError(f"{name}= names one file for the whole job, so {path} cannot hold {{shard}}")
         if (role := roles.setdefault(os.path.realpath(path), f"{name}=")) != f"{name}=":
             raise ValueError(f"{name}= cannot write {path}, which is also {role}")
 
@@ -89,12 +106,12 @@ class _Shard:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Shard, (self.job, self.keywords)
 
-    def __call__(self, shard: str) -> Result:
+    def __call__(self, shard: str) -> tuple[Result, str | None]:
         report, error = self.job(self.keywords | encoded({"shard": shard}), self._watch)
         if error is not None:
             raise error
         assert report is not None
-        return Result(report)
+        return Result(report), report.unsaved()
 
     def _watch(self, _phase: str, _share: float | None) -> None:
         if self.stop.is_set():
@@ -118,7 +135,7 @@ def _on_executor(
         raise ValueError("with executor=, a checkpoint needs a seed, and {shard} in its path")
     # Below 2⁵³ a seed survives readers of JSON that hold every number as a float.
     task = _Shard(job, encoded({"seed": secrets.randbits(53)}) | keywords)
-    futures: list[Future[Result]] = []
+    futures: list[Future[tuple[Result, str | None]]] = []
     try:
         futures.extend(executor.submit(task, f"{index}/{count}") for index in range(count))
         pending = set(futures)
@@ -131,4 +148,7 @@ def _on_executor(
         task.stop.set()
         for future in futures:
             future.cancel()
-    return _native.Report.merge([future.result()._report for future in futures])
+    parts, unsaved = zip(*(future.result() for future in futures), strict=True)
+    for cause in dict.fromkeys(filter(None, unsaved)):
+        warnings.warn(cause, RuntimeWarning, stacklevel=4)
+    return _native.Report.merge([part._report for part in parts])

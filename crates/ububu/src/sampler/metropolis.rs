@@ -6,7 +6,7 @@ use ububu_dynamics::metropolis::{Move, States};
 use ububu_mlmc::{Hierarchy, Job};
 
 use super::{Extra, Setting};
-use crate::model::Metered;
+use crate::metered::Metered;
 use crate::readout::{Controls, Histogram, Reader};
 
 /// Pairs of Metropolis-adjusted chains that meet.

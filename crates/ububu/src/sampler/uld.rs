@@ -6,7 +6,7 @@ use ububu_dynamics::Phase;
 use ububu_mlmc::{Block, Hierarchy, Job};
 
 use super::{Extra, Setting};
-use crate::model::Metered;
+use crate::metered::Metered;
 use crate::readout::{Controls, Histogram, Reader};
 
 /// Underdamped Langevin chains that meet, at random step sizes (Ruzayqat, Chada and Jasra, 2023).

@@ -21,6 +21,7 @@ mod survey;
 mod tails;
 mod timing;
 mod uld;
+mod width;
 
 use std::cell::Cell;
 
@@ -133,22 +134,6 @@ impl<'a> Tuner<'a> {
         Ok(joined(&blocks))
     }
 
-    /// The width of the blocks in which `count` points are evaluated.
-    fn evaluation_width(&self, count: usize) -> usize {
-        self.block_width().min(count.div_ceil(2)).max(large::full_width(self.model.dim()))
-    }
-
-    /// The width of a block in tuning.
-    fn block_width(&self) -> usize {
-        self.fitted_width(32)
-    }
-
-    /// The width of a block in a run that is forecast to need this many replicas. Wide blocks spread the cost
-    /// of scheduling, but must leave enough blocks for every core.
-    fn main_block_width(&self, forecast: f64) -> usize {
-        self.fitted_width((self.first_stage(forecast) / 64.0).clamp(32.0, 256.0) as usize)
-    }
-
     /// The size of the first stage of such a run.
     fn first_stage(&self, forecast: f64) -> f64 {
         match self.goal.get() {
@@ -162,14 +147,6 @@ impl<'a> Tuner<'a> {
     fn first_share(&self, best: f64) -> f64 {
         let least = if let Goal::Replicas(replicas) = self.goal.get() { 8.01 / replicas as f64 } else { 0.0 };
         self.settings.first_share.unwrap_or(best.max(least))
-    }
-
-    /// A power of two up to `wanted` whose block fits the cache.
-    fn fitted_width(&self, wanted: usize) -> usize {
-        let dim = self.model.dim();
-        // Matrix products need 16 chains, and are worth a slower level of cache.
-        let fits = ((1 << 13) / dim).max(((1 << 17) / dim).clamp(self.least_width.get(), 16));
-        self.settings.block_width.unwrap_or(1 << fits.min(wanted).ilog2())
     }
 
     /// The precision that tuning should assume.

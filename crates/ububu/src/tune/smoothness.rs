@@ -3,7 +3,7 @@ use ububu_core::{Reference, Result};
 use ububu_dynamics::metropolis::States;
 
 use super::{Tuner, WIDE};
-use crate::model::BOUNDARY;
+use crate::metered::BOUNDARY;
 
 /// The number of chords, each from a typical point to a wide one.
 const CHORDS: usize = 32;

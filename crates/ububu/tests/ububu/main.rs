@@ -7,6 +7,7 @@ mod inexact;
 mod quantities;
 mod random;
 mod reproducibility;
+mod rough;
 mod shards;
 mod stored;
 mod uld;

@@ -1,0 +1,52 @@
+//! The options of `ububu fit`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use ububu_job::Fit;
+use ububu_models::{Decimal, Family, Link, Specification};
+
+use crate::arguments::one_of;
+
+#[derive(Args)]
+pub struct Regression {
+    /// The table, as delimited text with a header; `-` is standard input
+    data: PathBuf,
+    /// The model in R's notation, such as 'y ~ x + log(z) + (1 | g)'
+    #[arg(long, allow_hyphen_values = true)]
+    formula: String,
+    /// The distribution of the response
+    #[arg(long, default_value_t, value_parser = one_of::<Family>(Family::NAMES.to_vec()))]
+    family: Family,
+    /// The link, if not the family's usual one
+    #[arg(long, value_parser = one_of::<Link>(Link::NAMES.to_vec()))]
+    link: Option<Link>,
+    /// Keep only the rows that meet a condition, such as 'earn > 0'
+    #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// One prior, such as 'x ~ normal(0, 5)'; also student_t and exponential; repeatable
+    #[arg(long = "prior", value_name = "PRIOR")]
+    priors: Vec<String>,
+    /// Put independent normal(0, SD) priors on the coefficients, in place of the scaled defaults
+    #[arg(long, value_name = "SD")]
+    prior_sd: Option<f64>,
+    /// Estimate the expected response in each row of this table
+    #[arg(long, value_name = "FILE")]
+    predict: Option<PathBuf>,
+    /// The decimal mark, for a table that leaves it in doubt
+    #[arg(long, value_name = "MARK", value_parser = one_of::<Decimal>(["point", "comma"]))]
+    decimal: Option<Decimal>,
+}
+
+impl From<Regression> for Fit {
+    fn from(regression: Regression) -> Self {
+        let Regression { data, formula, family, link, filter, priors, prior_sd, predict, decimal } =
+            regression;
+        Self {
+            data,
+            specification: Specification { formula, family, link, filter, priors, prior_sd },
+            predict,
+            decimal,
+        }
+    }
+}
