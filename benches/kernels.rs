@@ -7,7 +7,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use ububu::base::linalg::multiply;
 use ububu::base::simd::{exp, ln, ln_1p, vectorized};
-use ububu::base::{Stream, flat_mut};
+use ububu::base::{RoughGradient, Stream, flat_mut};
 use ububu_benches::timing::{fastest, gradient_seconds};
 use ububu_models::Family::Bernoulli;
 use ububu_tests::generated::Recipe;
@@ -18,7 +18,7 @@ const REPEATS: usize = 500;
 const SQUARE: usize = 1024;
 /// The rows and columns of each logistic regression, and the block widths to time.
 const DESIGNS: [(usize, usize, &[usize]); 3] =
-    [(1000, 49, &[1, 2, 4, 8, 16, 32, 64]), (100_000, 49, &[32]), (10_000, 200, &[32])];
+    [(1000, 49, &[1, 4, 32]), (100_000, 49, &[32]), (10_000, 200, &[32])];
 
 /// Nanoseconds for each entry that `fill` writes.
 fn per_entry(mut fill: impl FnMut(&mut [f64])) -> f64 {
@@ -57,19 +57,23 @@ fn main() {
     let peak = 2e-9 * (SQUARE as f64).powi(3) / fastest(10, || multiply(&mut product, &square, &square));
     println!("\nfaer multiplies {SQUARE} × {SQUARE} matrices at {peak:.1} GFlop/s.");
     println!(
-        "\n| design | block width | µs a gradient | GFlop/s | share of faer's | µs with the density too |"
+        "\n| design | block width | µs a gradient | GFlop/s | share of faer's | µs with the density too | µs in single precision |"
     );
-    println!("|{}", "---|".repeat(6));
+    println!("|{}", "---|".repeat(7));
     for (rows, columns, widths) in DESIGNS {
         let target = Recipe::new(Bernoulli, rows, columns - 1).model();
         for &width in widths {
             let [alone, with_density] = [false, true]
                 .map(|wanted| 1e6 * gradient_seconds(&target, width, wanted, REPEATS * 1000 / rows));
+            let (points, mut scratch) = (Array2::zeros((width, columns)) + 0.01, Vec::new());
+            let mut gradients = points.clone();
+            let pass = || target.rough_gradients(&points, &mut gradients, &mut scratch);
+            let rough = 1e6 * fastest(REPEATS * 1000 / rows, pass) / width as f64;
             // Two matrix products, each with a multiplication and an addition for every entry of the design.
             let rate = 4e-3 * (rows * columns) as f64 / alone;
             let share = 100.0 * rate / peak;
             println!(
-                "| {rows} × {columns} | {width} | {alone:.2} | {rate:.1} | {share:.0}% | {with_density:.2} |"
+                "| {rows} × {columns} | {width} | {alone:.2} | {rate:.1} | {share:.0}% | {with_density:.2} | {rough:.2} |"
             );
         }
     }

@@ -26,7 +26,10 @@ impl Tuner<'_> {
     /// The width of a block in a run that is forecast to need this many replicas. Wide blocks spread the cost
     /// of scheduling, but must leave enough blocks for every core.
     pub(super) fn main_block_width(&self, forecast: f64) -> usize {
-        self.fitted_width((self.first_stage(forecast) / 64.0).clamp(32.0, 256.0) as usize)
+        // A pass over much data dwarfs that cost, and a long block would only keep cores waiting at a stage's end.
+        let entries = self.model.target.data_sum().map_or(0, |data| data.rows() * self.model.dim());
+        let widest = if entries > 1 << 16 { 32.0 } else { 256.0 };
+        self.fitted_width((self.first_stage(forecast) / 64.0).clamp(32.0, widest) as usize)
     }
 
     /// A power of two up to `wanted` whose block fits the cache.
