@@ -1,45 +1,64 @@
-use ndarray::{Array2, ArrayRef2, Axis};
+use ndarray::{Array2, ArrayRef2, Axis, aview1};
 use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Result, row};
 use ububu_dynamics::metropolis::States;
 
-use super::{CONTROLS, Kind, Linearisation, Readout, controls};
+use super::controls::{CONTROLS, OWN_CONTROLS, Shared, scale_direction};
+use super::{Kind, Linearisation, Readout};
 use crate::model::Model;
 
 impl Readout {
     /// Fits the constants to a rough sample of the posterior, in whitened coordinates. A poor sample costs
-    /// variance, and no bias.
-    pub fn fit(model: &Model<'_>, reference: &Reference, sample: &States) -> Result<Self> {
+    /// variance, and no bias. The controls for a scale need a posterior that `is_near_gaussian`: in a funnel they
+    /// add outliers that no sample shows.
+    pub fn fit(
+        model: &Model<'_>,
+        reference: &Reference,
+        sample: &States,
+        is_near_gaussian: bool,
+    ) -> Result<Self> {
         let linearisation = Linearisation::new(model, reference)?;
         let values = model.values_at(reference, &sample.position, 0..)?;
         model.require_finite(&values)?;
         let by_quantity = |block: &Array2<f64>| block.t().as_standard_layout().into_owned();
         let linearised = |rows: &ArrayRef2<f64>| {
-            let (mut displacements, mut out) = (Array2::zeros(rows.dim()), Array2::zeros(values.dim()));
+            let (mut displacements, mut out) =
+                (Array2::zeros(rows.dim()), Array2::zeros((rows.nrows(), values.ncols())));
             reference.apply(rows, &mut displacements);
             linearisation.apply(&displacements, &mut out);
             by_quantity(&out)
         };
         let (u, w) = (linearised(&sample.position), linearised(&sample.gradient));
-        let values = by_quantity(&values);
+        let forces = &sample.gradient - &sample.position;
+        let direction = scale_direction(&sample.position, &forces);
+        let overlaps = linearised(&aview1(&direction).insert_axis(Axis(0))).into_iter().collect();
+        let shared = |state| Shared::at(row(&sample.position, state), Some(row(&forces, state)), &direction);
+        let shared = Vec::from_iter((0..forces.nrows()).map(shared));
+        let (values, used) = (by_quantity(&values), if is_near_gaussian { CONTROLS } else { OWN_CONTROLS });
 
         let mut readout = Self {
             centres: Vec::new(),
             scales: Vec::new(),
             kinds: Vec::new(),
             residuals: Vec::new(),
+            remainders: Vec::new(),
             kurtoses: Vec::new(),
+            scale_direction: direction,
+            overlaps,
             linearisation,
             forecast: None,
             coefficients: Default::default(),
         };
         for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {
-            let states: Vec<_> =
-                row(&u, quantity).iter().zip(row(&w, quantity)).map(|(&u, &w)| controls(u, w)).collect();
-            let controls = std::array::from_fn(|k| states.iter().map(|state| state[k]).collect());
-            let first = Regression::of(&values.to_vec(), &controls);
+            let states = shared.iter().zip(row(&u, quantity).iter().zip(row(&w, quantity)));
+            let overlap = readout.overlaps[quantity];
+            let states = Vec::from_iter(states.map(|(shared, (&u, &w))| shared.controls(u, w, overlap)));
+            let controls = |output: usize| {
+                Vec::from_iter((0..used).map(|k| Vec::from_iter(states.iter().map(|state| state[output][k]))))
+            };
+            let first = Regression::of(&values.to_vec(), &controls(0));
             let squares = values.mapv(|value| (value - first.intercept).powi(2)).to_vec();
-            let second = Regression::of(&squares, &controls);
+            let second = Regression::of(&squares, &controls(1));
             let variance = second.intercept.max(0.25 * second.mean);
             let is_indicator = model.indicators[quantity];
             // What does not vary in the sample has only rounding to set its scale.
@@ -53,6 +72,9 @@ impl Readout {
                 (false, false) => Kind::Unseen,
             });
             readout.residuals.push(if varies { [first.residuals[0], second.residuals[1]] } else { [0.0; 2] });
+            readout
+                .remainders
+                .push([&first, &second].map(|fit| if varies { fit.residuals[used - 1] } else { 0.0 }));
             readout.kurtoses.push(if varies { 1.0 + second.variance / second.mean.powi(2) } else { 0.0 });
             for k in 0..CONTROLS {
                 readout.coefficients[0][k].push(first.slopes[k] / scale);
@@ -76,7 +98,7 @@ struct Regression {
 
 impl Regression {
     /// By Gram–Schmidt, passing over a control that does not clearly add to those before it.
-    fn of(response: &[f64], controls: &[Vec<f64>; CONTROLS]) -> Self {
+    fn of(response: &[f64], controls: &[Vec<f64>]) -> Self {
         let count = response.len() as f64;
         let centred = |values: &[f64]| {
             let mean = values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / count;

@@ -1,10 +1,9 @@
 //! What is read from the chains, and how it becomes means and variances.
 //!
 //! A quantity f is standardised as g = (f − centre) / scale. Its two outputs are g and g², each less a fitted
-//! combination of three control variates whose means are zero. With u the standardised linearisation of f, and
-//! w the same linear function of the whitened gradient, they are w, uw − 1 and u²w − 2u. On the reference
-//! Gaussian w = u, so a linear quantity's outputs are constant. The third takes out most of the skew.
+//! combination of [`controls`].
 
+mod controls;
 mod fit;
 mod forecast;
 mod histogram;
@@ -19,15 +18,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use shape::{Affine, Shape};
 use ububu_mlmc::{Estimate, Moments, Sum};
 
+use self::controls::CONTROLS;
 use self::linear::Linearisation;
-
-const CONTROLS: usize = 3;
-
-/// uᵏw − kuᵏ⁻¹ for k = 0, 1, 2. Integration by parts shows that each has mean zero.
-#[inline(always)]
-fn controls(u: f64, w: f64) -> [f64; CONTROLS] {
-    [w, u * w - 1.0, u * (u * w - 2.0)]
-}
 
 /// How far a quantity's errors can be estimated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,11 +50,16 @@ pub(crate) struct Readout {
     /// The shares of the variances of g and g², in the tuning sample, that would be zero for a linear quantity
     /// of a Gaussian: what the first control leaves of g, and the first two of g².
     pub residuals: Vec<[f64; 2]>,
+    /// The shares that all the controls leave.
+    pub remainders: Vec<[f64; 2]>,
     /// The kurtosis in the tuning sample.
     pub kurtoses: Vec<f64>,
     pub linearisation: Linearisation,
     /// What `uld` takes out of its levels.
     pub forecast: Option<Forecast>,
+    /// The direction b of the [`controls`], and each quantity's overlap with it.
+    scale_direction: Vec<f64>,
+    overlaps: Vec<f64>,
     /// The coefficients of each control in g, and then in g².
     coefficients: [[Vec<f64>; CONTROLS]; 2],
 }

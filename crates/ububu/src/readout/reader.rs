@@ -3,6 +3,7 @@ use ububu_core::simd::{add_scaled, vectorized};
 use ububu_core::{Result, Stream, flat, flat_mut, row, row_mut};
 
 use super::Histogram;
+use super::controls::{CONTROLS, Shared};
 use crate::model::Seeds;
 use crate::sampler::Setting;
 
@@ -14,6 +15,30 @@ pub(crate) enum Controls<'a> {
     Force(&'a ArrayRef2<f64>),
     /// The positions of chains whose law is exactly the reference.
     Gaussian(&'a ArrayRef2<f64>),
+}
+
+/// One state's controls, and its weight.
+struct Controlled<'a> {
+    shared: Shared,
+    u: &'a [f64],
+    w: &'a [f64],
+    overlaps: &'a [f64],
+    weight: f64,
+}
+
+impl Controlled<'_> {
+    /// Takes the controls of one `OUTPUT` out of each quantity's sum.
+    #[inline(always)]
+    fn subtract<const OUTPUT: usize>(&self, coefficients: [&[f64]; CONTROLS], sums: &mut [f64]) {
+        for i in 0..self.u.len() {
+            let controls = self.shared.controls(self.u[i], self.w[i], self.overlaps[i])[OUTPUT];
+            let mut fitted = 0.0;
+            for k in 0..CONTROLS {
+                fitted += controls[k] * coefficients[k][i];
+            }
+            sums[i] -= self.weight * fitted;
+        }
+    }
 }
 
 /// Turns one block's positions into outputs and a histogram.
@@ -94,16 +119,16 @@ impl<'a> Reader<'a> {
                         second[i] += weight * g[i] * g[i];
                     }
                     self.histogram.add(g, weight);
-                    if let Controls::None = controls {
-                        continue;
-                    }
+                    let (z, force) = match controls {
+                        Controls::None => continue,
+                        Controls::Force(force) => (row(positions, chain), Some(row(force, chain))),
+                        Controls::Gaussian(positions) => (row(positions, chain), None),
+                    };
+                    let shared = Shared::at(z, force, &readout.scale_direction);
                     let (u, w) = (&row(u, chain)[..count], &row(w, chain)[..count]);
-                    for i in 0..count {
-                        for (k, control) in super::controls(u[i], w[i]).into_iter().enumerate() {
-                            first[i] -= weight * control * of_first[k][i];
-                            second[i] -= weight * control * of_second[k][i];
-                        }
-                    }
+                    let row = Controlled { shared, u, w, overlaps: &readout.overlaps[..count], weight };
+                    row.subtract::<0>(of_first, first);
+                    row.subtract::<1>(of_second, second);
                 }
             },
         );

@@ -36,7 +36,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
 /// The plan for a posterior so near its Gaussian that the smallest run will do. A pilot would cost as much as
 /// that run, and only confirm what the survey's sample shows.
 fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f64)) -> Result<Option<Plan>> {
-    let (Goal::Precision(precision), Readout { kinds, residuals, kurtoses, .. }) =
+    let (Goal::Precision(precision), Readout { kinds, remainders, kurtoses, .. }) =
         (tuner.goal.get(), &survey.readout)
     else {
         return Ok(None);
@@ -50,10 +50,9 @@ fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f6
     }
     // As in any plan some ordinary noise is left, and more of it where there is precision to spare.
     let kept = (5.0 * precision.min(0.01)).clamp(0.6 * survey.misfit, 3.0 * survey.misfit);
-    let left =
-        |(residuals, kurtosis): (&[f64; 2], &f64)| residuals[0].max(residuals[1] * (kurtosis - 1.0) / 4.0);
+    let left = |(shares, kurtosis): (&[f64; 2], &f64)| shares[0].max(shares[1] * (kurtosis - 1.0) / 4.0);
     // Successive states are correlated, which at this step size about doubles the variance of their mean.
-    let cost = 2.0 * (largest(residuals.iter().zip(kurtoses).map(left)) + kept * kept);
+    let cost = 2.0 * (largest(remainders.iter().zip(kurtoses).map(left)) + kept * kept);
     let draws = (3.0 * cost / precision.powi(2)).max(least_draws(
         tuner,
         survey.misfit,

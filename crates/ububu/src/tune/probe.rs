@@ -3,6 +3,7 @@ use ububu_core::{Result, Stream};
 use ububu_dynamics::{Chains, Dynamics, Integrator, Phase};
 
 use super::langevin::NEARLY_GAUSSIAN;
+use super::survey::MILD_MISFIT;
 use super::{Survey, Tuner, WIDE, largest};
 
 /// The most coordinates of all the pairs that are held at once. They take 48 bytes each.
@@ -38,7 +39,7 @@ impl Tuner<'_> {
         // A log-concave density near its Gaussian hides no region where chains part, so a small probe will do.
         // So will it for one that is declared smooth and is nearer still.
         let target = self.model.target;
-        let is_easy = (target.is_log_concave() && survey.misfit < 0.25)
+        let is_easy = (target.is_log_concave() && survey.misfit < MILD_MISFIT)
             || (target.is_smooth() && survey.misfit < NEARLY_GAUSSIAN);
         let (blocks, width, wanted_fall) = if is_easy { (2, 8, 1e3f64.ln()) } else { (4, 16, 1e4f64.ln()) };
         // Pairs that would fill the memory take turns, and the slowest turn counts.

@@ -9,6 +9,9 @@ use crate::readout::Readout;
 use crate::sampler::Setting;
 use crate::{Gradients, Method};
 
+/// Below this misfit a posterior is a small perturbation of its Gaussian.
+pub(super) const MILD_MISFIT: f64 = 0.25;
+
 /// What tuning learns of a posterior before it considers any method.
 pub(crate) struct Survey {
     pub(super) reference: Reference,
@@ -50,10 +53,11 @@ impl Survey {
             )));
         }
         let defect = if model.target.is_smooth() { None } else { tuner.find_defect(&reference, &sample)? };
-        let mut readout = Readout::fit(model, &reference, &sample)?;
+        let misfit = misfit(&sample);
+        let mut readout = Readout::fit(model, &reference, &sample, misfit < MILD_MISFIT)?;
         let has_heavy_tails = tuner.mark_heavy_tails(&reference, &mut readout)?;
         Ok(Self {
-            misfit: misfit(&sample),
+            misfit,
             has_rough_gradient: tuner.accepts_rough_gradient(&reference, &sample)?,
             reference,
             sample,
