@@ -36,7 +36,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey) -> Result<Plan> {
 /// The plan for a posterior so near its Gaussian that the smallest run will do. A pilot would cost as much as
 /// that run, and only confirm what the survey's sample shows.
 fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f64)) -> Result<Option<Plan>> {
-    let (Goal::Precision(precision), Readout { kinds, remainders, kurtoses, .. }) =
+    let (Goal::Precision(precision), Readout { kinds, residuals, remainders, kurtoses, .. }) =
         (tuner.goal.get(), &survey.readout)
     else {
         return Ok(None);
@@ -45,7 +45,9 @@ fn unpiloted(tuner: &Tuner<'_>, survey: &Survey, contraction: (Dynamics, f64, f6
         && tuner.model.dim() <= LARGE
         && !tuner.model.has_jumps
         && kinds.iter().all(|&kind| kind == Kind::Ordinary);
-    if !is_plain || survey.misfit >= NEARLY_GAUSSIAN {
+    // A quantity such as |x|² gathers the step's error from every coordinate, and only a pilot shows how much.
+    let is_nearly_linear = residuals.as_flattened().iter().all(|&share| share < 0.2);
+    if !is_plain || !is_nearly_linear || survey.misfit >= NEARLY_GAUSSIAN {
         return Ok(None);
     }
     // As in any plan some ordinary noise is left, and more of it where there is precision to spare.
