@@ -10,7 +10,7 @@ use crate::goal::Goal;
 use crate::identity::Signature;
 use crate::metered::BOUNDARY;
 use crate::model::Model;
-use crate::sampler::{Extra, Setting};
+use crate::sampler::Extra;
 use crate::tune::{Survey, Tuner};
 use crate::{Estimates, Estimator, Method, Plan, Shard};
 
@@ -221,7 +221,7 @@ impl<'a> Driver<'a> {
 
     fn advance(&mut self, run: &MainRun, progress: &mut Progress<Extra>) -> Result<()> {
         let (plan, scheduler) = (&run.plan, self.scheduler);
-        let setting = Setting { model: self.model, reference: &plan.reference, readout: &plan.readout };
+        let setting = plan.setting(self.model);
         let telescope = Telescope::new(plan.law, run.seed).shard(self.shard().index());
         let after_block = &mut |progress: &Progress<Extra>| match &self.saver {
             Some(saver) if saver.is_due() => self.save(run, progress),

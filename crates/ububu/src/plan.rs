@@ -5,7 +5,9 @@ use ububu_core::{Reference, Result};
 use ububu_mlmc::LevelLaw;
 
 use crate::identity::Signature;
+use crate::model::Model;
 use crate::readout::Readout;
+use crate::sampler::Setting;
 use crate::store::PLAN;
 use crate::{Method, Sampler};
 
@@ -32,6 +34,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// What the chains of a main run need.
+    pub(crate) fn setting<'a>(&'a self, model: &'a Model<'a>) -> Setting<'a> {
+        Setting { model, reference: &self.reference, readout: &self.readout, has_quantiles: true }
+    }
+
     /// Reads a plan that was [saved](Self::save), by this release or an earlier one.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         PLAN.open(path.as_ref())

@@ -49,26 +49,24 @@ pub(crate) struct Histogram {
     /// The extreme values seen.
     lowest: Vec<f64>,
     highest: Vec<f64>,
-    /// Working space, needed only while values are added.
-    #[serde(skip)]
-    places: Vec<f64>,
 }
 
 impl Histogram {
     pub fn new(quantities: usize) -> Self {
         let kept = if quantities <= MAX_QUANTITIES { quantities } else { 0 };
         Self {
-            masses: vec![0.0; kept * NODES],
+            // Unlike 0.0, this is really written. A fresh page that is read before it is written faults twice, and
+            // interrupts every other core.
+            masses: vec![-0.0; kept * NODES],
             gaussian_weight: 0.0,
             lowest: vec![f64::INFINITY; kept],
             highest: vec![f64::NEG_INFINITY; kept],
-            places: vec![0.0; kept],
         }
     }
 
     /// The memory that one histogram takes.
     pub fn bytes(quantities: usize) -> usize {
-        if quantities <= MAX_QUANTITIES { 8 * (NODES + 3) * quantities } else { 0 }
+        if quantities <= MAX_QUANTITIES { 8 * (NODES + 2) * quantities } else { 0 }
     }
 
     /// The telescoped histogram of a run, or of one of a job's `shards`. A level that expects few states in the
@@ -90,35 +88,42 @@ impl Histogram {
         !self.masses.is_empty()
     }
 
-    /// Counts one state, which has one value for each quantity.
-    #[inline(always)]
-    pub fn add(&mut self, values: &[f64], weight: f64) {
-        self.extend_range(values, values);
-        self.spread(values, weight);
+    /// Counts states, which are rows with one value for each quantity.
+    pub fn add(&mut self, values: &ArrayRef2<f64>, weights: impl Iterator<Item = f64> + Clone) {
+        vectorized(
+            #[inline(always)]
+            || flat(values).chunks_exact(values.ncols()).for_each(|state| self.extend_range(state, state)),
+        );
+        self.spread(values, weights);
     }
 
     /// Takes out rows of values that are each N(0, 1), or always 0.
     pub fn subtract_gaussian(&mut self, values: &ArrayRef2<f64>, weight: f64) {
         self.gaussian_weight += weight * values.nrows() as f64;
+        self.spread(values, std::iter::repeat(-weight));
+    }
+
+    fn spread(&mut self, values: &ArrayRef2<f64>, weights: impl Iterator<Item = f64> + Clone) {
+        /// The states visit this many quantities in turn, whose masses stay in cache meanwhile.
+        const TILE: usize = 32;
+        let (tiles, mut places) = (self.masses.as_chunks_mut::<NODES>().0.chunks_mut(TILE), [0.0; TILE]);
         vectorized(
             #[inline(always)]
             || {
-                for state in flat(values).chunks_exact(values.ncols()) {
-                    self.spread(state, -weight);
+                for (index, tile) in tiles.enumerate() {
+                    for (state, weight) in flat(values).chunks_exact(values.ncols()).zip(weights.clone()) {
+                        let state = &state[index * TILE..];
+                        places.iter_mut().zip(state).for_each(|(place, &value)| *place = place_of(value));
+                        for (masses, &place) in tile.iter_mut().zip(&places) {
+                            let node = (place as u8).min(NODES as u8 - 2);
+                            let upper = weight * (place - f64::from(node));
+                            masses[usize::from(node)] += weight - upper;
+                            masses[usize::from(node) + 1] += upper;
+                        }
+                    }
                 }
             },
         );
-    }
-
-    #[inline(always)]
-    fn spread(&mut self, values: &[f64], weight: f64) {
-        self.places.iter_mut().zip(values).for_each(|(place, &value)| *place = place_of(value));
-        for (masses, &place) in self.masses.as_chunks_mut::<NODES>().0.iter_mut().zip(&self.places) {
-            let node = (place as u8).min(NODES as u8 - 2);
-            let upper = weight * (place - f64::from(node));
-            masses[usize::from(node)] += weight - upper;
-            masses[usize::from(node) + 1] += upper;
-        }
     }
 
     #[inline(always)]

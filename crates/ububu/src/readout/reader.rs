@@ -66,7 +66,7 @@ impl<'a> Reader<'a> {
             linearised: [values.clone(), values.clone()],
             values,
             scratch: Vec::new(),
-            histogram: Histogram::new(setting.readout.len()),
+            histogram: Histogram::new(if setting.has_quantiles { setting.readout.len() } else { 0 }),
             seeds: Seeds::new(setting.model, width, stream),
         }
     }
@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
         destinations: impl Iterator<Item = (usize, f64)> + Clone,
         sums: &mut ArrayRef2<f64>,
     ) -> Result<()> {
-        let Setting { model, reference, readout } = self.setting;
+        let Setting { model, reference, readout, .. } = self.setting;
         match controls {
             Controls::None => {}
             Controls::Force(force) => self.linearise(force, 1),
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
         vectorized(
             #[inline(always)]
             || {
-                for (chain, (destination, weight)) in destinations.enumerate() {
+                for (chain, (destination, weight)) in destinations.clone().enumerate() {
                     let g = &mut row_mut(&mut values, chain)[..count];
                     let (first, second) = row_mut(sums, destination).split_at_mut(count);
                     let (second, centres, inverse_scales) =
@@ -118,7 +118,6 @@ impl<'a> Reader<'a> {
                         first[i] += weight * g[i];
                         second[i] += weight * g[i] * g[i];
                     }
-                    self.histogram.add(g, weight);
                     let (z, force) = match controls {
                         Controls::None => continue,
                         Controls::Force(force) => (row(positions, chain), Some(row(force, chain))),
@@ -132,6 +131,7 @@ impl<'a> Reader<'a> {
                 }
             },
         );
+        self.histogram.add(&values, destinations.map(|(_, weight)| weight));
         Ok(())
     }
 

@@ -47,6 +47,8 @@ pub(crate) struct Setting<'a> {
     pub model: &'a Model<'a>,
     pub reference: &'a Reference,
     pub readout: &'a Readout,
+    /// Whether to keep a histogram, which a pilot has no use for.
+    pub has_quantiles: bool,
 }
 
 impl Sampler {

@@ -69,7 +69,12 @@ impl Survey {
     }
 
     pub(super) fn setting<'a>(&'a self, tuner: &Tuner<'a>) -> Setting<'a> {
-        Setting { model: tuner.model, reference: &self.reference, readout: &self.readout }
+        Setting {
+            model: tuner.model,
+            reference: &self.reference,
+            readout: &self.readout,
+            has_quantiles: false,
+        }
     }
 
     /// UBUBU's cheapest gradients that keep its full order.

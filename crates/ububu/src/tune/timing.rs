@@ -8,7 +8,6 @@ use ububu_mlmc::{Hierarchy, Telescope};
 use super::Tuner;
 use crate::Plan;
 use crate::goal::Goal;
-use crate::sampler::Setting;
 
 impl Tuner<'_> {
     /// Under a time budget, tunes for about the precision that the pace so far would reach in it.
@@ -23,7 +22,7 @@ impl Tuner<'_> {
     pub fn replicas_within(&self, plan: &Plan, seconds: f64) -> Result<u64> {
         self.scheduler.observer().phase("timing the chains");
         let (clock, mut size) = (Instant::now(), 8.0);
-        let setting = Setting { model: self.model, reference: &plan.reference, readout: &plan.readout };
+        let setting = plan.setting(self.model);
         let levels = plan.sampler.levels(setting)?;
         let cost_per_replica: f64 = (0..12).map(|level| plan.law.share(level) * levels.cost(level)).sum();
         while clock.elapsed().as_secs_f64() < seconds {
