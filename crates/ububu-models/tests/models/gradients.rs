@@ -113,10 +113,10 @@ fn rough(model: &Regression, points: &Array2<f64>) -> Array2<f64> {
     gradients
 }
 
-/// The distance between two vectors, over the second's length.
+/// The distance between two vectors, over the second's length. Near the mode that vanishes, so 10 is added.
 fn relative_gap(one: &[f64], other: &[f64]) -> f64 {
     let (one, other) = (aview1(one), aview1(other));
-    ((&one - &other).pow2().sum() / other.pow2().sum()).sqrt()
+    (&one - &other).pow2().sum().sqrt() / (other.pow2().sum().sqrt() + 10.0)
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn a_wrong_one_biases_level_zero_and_no_result() {
     for plan in [&mut ububu, &mut hmc] {
         roughen(plan);
         let errors = errors(&target, plan);
-        assert!(errors[0] < 4.0 && errors[1] < 4.0, "{errors:?} with {}", plan.method);
+        assert!(errors[0] < 4.0 && errors[1] < 4.0, "{errors:?} with {}", plan.method());
     }
     ububu.law.first_share = 0.0;
     assert!(errors(&target, &ububu)[0] > 100.0);
