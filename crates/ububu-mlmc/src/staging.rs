@@ -95,6 +95,9 @@ impl Budget {
         // no amount of work can mend that, so do not try.
         let left = (0.8 * allowed - used).max(0.3 * used);
         let needed = weight * weight * history.variance / left;
+        if history.stages == 0 {
+            require_possible(needed)?;
+        }
         // One outlier can inflate that figure many times over, so a large one is put to the test by degrees.
         let size = (0.6 * needed).min(MAX_GROWTH * history.replicas).max(least);
         let is_doubtful = 0.6 * needed > size;
@@ -107,10 +110,15 @@ impl Budget {
 }
 
 fn stage(size: f64, weight: f64, is_last: bool, remaining_replicas: f64) -> Result<NextStage> {
+    require_possible(size)?;
+    Ok(NextStage { replicas: size.ceil() as u64, weight, is_last, remaining_replicas })
+}
+
+fn require_possible(size: f64) -> Result<()> {
     if size > MAX_REPLICAS as f64 {
         return Err(Error::Input(format!(
             "this precision needs about {size:.0e} replicas, and the limit is 10¹²"
         )));
     }
-    Ok(NextStage { replicas: size.ceil() as u64, weight, is_last, remaining_replicas })
+    Ok(())
 }

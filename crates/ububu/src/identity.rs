@@ -3,7 +3,7 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::dot;
-use ububu_core::{Fingerprint, Reference, Result, row};
+use ububu_core::{Fingerprint, Result, row};
 
 use crate::Method;
 use crate::model::Model;
@@ -37,9 +37,7 @@ impl Signature {
             Array2::from_shape_fn((REACHES.len(), dim), |(probe, i)| start[i] + REACHES[probe] * weights[i]);
         let (mut gradients, mut densities) = (Array2::zeros(points.dim()), [0.0; REACHES.len()]);
         model.target.log_density_block(&points, &mut gradients, Some(&mut densities), &mut Vec::new())?;
-        // These points may lie far from the posterior, where a quantity is free to fail.
-        let values = (model.values_at(&Reference::standard(dim), &points, 0..))
-            .unwrap_or_else(|_| Array2::zeros((REACHES.len(), model.names.len())));
+        let values = model.values_or_zeros(&points);
         let probe = |terms: &[f64]| {
             let (value, size) = (dot(terms, &weights[..terms.len()]), dot(terms, terms).sqrt());
             if size.is_finite() { (value, size) } else { (0.0, 0.0) }

@@ -98,6 +98,23 @@ impl<'a> Model<'a> {
         Ok(values)
     }
 
+    /// Every quantity at points that may lie far from the posterior, where a source is free to fail.
+    pub fn values_or_zeros(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
+        let mut values = Array2::zeros((points.nrows(), self.names.len()));
+        for chain in 0..points.nrows() {
+            let (point, (leading, mut rest)) =
+                (row(points, chain), row_mut(&mut values, chain).split_at_mut(self.coordinates));
+            leading.copy_from_slice(&point[..self.coordinates]);
+            for &(function, count) in &self.functions {
+                let own = rest.split_off_mut(..count).expect("every quantity has a name");
+                if function.evaluate_seeded(point, chain as u64, own).is_err() {
+                    own.fill(0.0);
+                }
+            }
+        }
+        values
+    }
+
     /// Refuses a block of quantities in which one is not finite.
     pub fn require_finite(&self, values: &ArrayRef2<f64>) -> Result<()> {
         if ububu_core::flat(values).iter().fold(true, |finite, value| finite & value.is_finite()) {

@@ -151,9 +151,7 @@ fn pull_up<const LANES: usize, const WIDTH: usize>(
             sums[j] = less(sums[j], values[j], known);
         }
     }
-    for j in 0..WIDTH {
-        x[first + j] = sums[j];
-    }
+    x[first..][..WIDTH].copy_from_slice(&sums);
     // Doing this on `sums` makes the compiler keep them in memory, in the loop above too.
     for (i, values) in (first + 1..first + WIDTH).zip(corner).rev() {
         for (j, &value) in (first..i).zip(values) {

@@ -94,6 +94,20 @@ fn a_precision_is_met_even_if_the_forecast_is_three_times_too_low() {
 }
 
 #[test]
+fn a_forecast_that_is_far_too_low_is_made_up_by_degrees() {
+    let budget = Budget::Precision { precision: 0.01, variance_forecast: 0.02, least_replicas: 128 };
+    for sum in runs(LevelLaw::single_level(), budget, 20) {
+        let (_, earlier) = sum.stages().split_last().unwrap();
+        assert!(earlier.len() >= 3, "{} stages", earlier.len() + 1);
+        let mut total = earlier[0].size();
+        for stage in &earlier[1..] {
+            assert!(stage.size() <= 3.0 * total + 1.0);
+            total += stage.size();
+        }
+    }
+}
+
+#[test]
 fn the_allowance_for_skew_mends_a_small_runs_interval() {
     let runs = runs(LevelLaw::single_level(), Budget::Replicas(16), 20_000);
     let covers = |(low, high): (f64, f64)| f64::from(low < 1.0 && 1.0 < high);
@@ -142,4 +156,15 @@ fn a_law_with_infinite_cost_is_refused() {
     let outcome =
         Telescope::new(LevelLaw::stratified(0.5, 2.0), 1).run(&Quarters, Budget::Replicas(10), &scheduler);
     assert!(matches!(outcome, Err(Error::Input(message)) if message.contains("decay must be above 2")));
+}
+
+#[test]
+fn an_extension_that_could_never_end_is_refused_at_once() {
+    let (scheduler, mut progress) = (Scheduler::new(Some(1), &()).unwrap(), ububu_mlmc::Progress::default());
+    let telescope = Telescope::new(LevelLaw::single_level(), 1);
+    telescope.resume(&Quarters, Budget::Replicas(100), &scheduler, &mut progress, &mut |_| Ok(())).unwrap();
+    progress.extend(1e-14);
+    let budget = Budget::Precision { precision: 1e-8, variance_forecast: 4.0, least_replicas: 4 };
+    let outcome = telescope.resume(&Quarters, budget, &scheduler, &mut progress, &mut |_| panic!("it began"));
+    assert!(matches!(outcome, Err(Error::Input(message)) if message.contains("the limit is")));
 }

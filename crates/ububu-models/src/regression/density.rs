@@ -37,6 +37,7 @@ macro_rules! each_chain {
     };
 }
 
+#[allow(clippy::large_enum_variant, reason = "a model has only one")]
 pub(super) enum Likelihood {
     Squares(Squares),
     Rows(Rows),

@@ -17,6 +17,8 @@ use super::tiles::{ROWS, Strip, Tiles};
 const MOST_PARTS: usize = 64;
 /// The fewest multiplications that are worth handing to another thread.
 const LEAST_WORK: usize = 1 << 18;
+/// The most sums in all the parts of one chain's gradient. Each takes about 80 bytes of working space.
+const MOST_SUMS: usize = 1 << 12;
 /// The most entries in all the parts of a Hessian.
 const MOST_ENTRIES: usize = 1 << 24;
 
@@ -34,15 +36,23 @@ pub(super) struct Rows {
 
 impl Rows {
     pub fn can_be_rough(&self) -> bool {
-        self.design.rows * self.design.columns <= Rough::MOST_ENTRIES
+        self.design.columns + self.lookups.cells() > 0
+            && self.design.rows * self.design.columns <= Rough::MOST_ENTRIES
     }
 
     /// The runs of tiles that idle threads can share. They follow from the data alone, so the number of threads
     /// changes no sum.
     pub fn parts(&self) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        self.split(
+            self.worthwhile_parts()
+                .min(MOST_SUMS / (self.predictors * self.design.columns + self.lookups.cells()).max(1)),
+        )
+    }
+
+    fn worthwhile_parts(&self) -> usize {
         // The link costs about as much as ten columns, and every part fills its own table of lookups.
         let work = self.design.rows * self.predictors * (self.design.columns + 10);
-        self.split((work / LEAST_WORK).min(self.design.rows / (16 * self.lookups.cells()).max(ROWS)))
+        (work / LEAST_WORK).min(self.design.rows / (16 * self.lookups.cells()).max(ROWS))
     }
 
     fn split(&self, wanted: usize) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
@@ -83,7 +93,7 @@ impl Rows {
     pub fn hessian(&self, parameters: &[f64]) -> Array2<f64> {
         let (columns, gram) = (self.design.columns, Gram::new(&self.design));
         let side = self.predictors * columns;
-        let parts = self.split(self.parts().len().min(MOST_ENTRIES / side.pow(2).max(1)));
+        let parts = self.split(self.worthwhile_parts().min(MOST_ENTRIES / side.pow(2).max(1)));
         let mut parts = share(parts, |tiles| self.curvatures(parameters, &gram, tiles)).into_iter();
         let mut sums = parts.next().expect("there is a part");
         for part in parts {

@@ -7,6 +7,7 @@ use pulp::Simd;
 use ububu_core::simd::{add_scaled, prefetch};
 use ububu_core::{Result, memory};
 
+use super::rough::Rough;
 use crate::message::input;
 
 /// The rows in a tile.
@@ -41,7 +42,8 @@ pub(super) struct Tiles {
 impl Tiles {
     pub fn zeros(rows: usize, columns: usize) -> Result<Self> {
         let entries = rows.next_multiple_of(ROWS).saturating_mul(columns);
-        let bytes = 8.0 * entries as f64;
+        // A design may get a copy in single precision.
+        let bytes = if entries <= Rough::MOST_ENTRIES { 12.0 } else { 8.0 } * entries as f64;
         if bytes > memory::MODEST {
             // The table, the Hessians and the chains need room too.
             let most = MOST_BYTES.min(0.7 * memory::limit());

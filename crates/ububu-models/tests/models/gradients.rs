@@ -155,3 +155,12 @@ fn only_models_without_scales_or_heavy_priors_claim_concavity() {
     assert!(concave(1, 1, 0) && concave(5, 2, 0) && concave(7, 1, 0));
     assert!(!concave(0, 1, 0) && !concave(6, 1, 0) && !concave(1, 3, 0) && !concave(1, 1, 1));
 }
+
+#[test]
+fn a_model_with_only_a_shape_offers_no_rough_gradient() {
+    let (.., response) = FAMILIES.into_iter().find(|family| family.0 == Family::NegativeBinomial).unwrap();
+    let specification = Specification::new(format!("{response} ~ 0 + offset(z)"), Family::NegativeBinomial);
+    let model = Regression::new(&table(100, 1), &specification).unwrap();
+    check_gradient(&model, &[0.3]);
+    assert!(model.rough_gradient().is_none());
+}

@@ -50,3 +50,37 @@ pub(super) fn scale_direction(positions: &ArrayRef2<f64>, forces: &ArrayRef2<f64
     let length = direction.dot(&direction).sqrt();
     if length.is_normal() { (direction / length).to_vec() } else { vec![0.0; direction.len()] }
 }
+
+#[cfg(test)]
+mod tests {
+    use ndarray::Array2;
+    use ububu_core::Stream;
+    use ububu_mlmc::Moments;
+
+    use super::*;
+
+    /// How many standard errors each control's mean lies from zero, where s ~ N(0, 0.3²) and x ~ N(0, e²ˢ).
+    fn errors(overlap: f64) -> Vec<f64> {
+        const DRAWS: usize = 200_000;
+        let (a, b, mut stream) = ([0.6, 0.8], [1.0, 0.0], Stream::from_seed(1));
+        let mut controls = Array2::zeros((DRAWS, 2 * CONTROLS));
+        for mut row in controls.rows_mut() {
+            let (s, u) = (0.3 * stream.normal(), stream.normal());
+            let (z, gradient) = ([s, u * s.exp()], [s / 0.09 + 1.0 - u * u, u / s.exp()]);
+            let shared = Shared::at(&z, Some(&[gradient[0] - z[0], gradient[1] - z[1]]), &b);
+            row.assign(&ndarray::aview1(
+                shared.controls(dot(&a, &z), dot(&a, &gradient), overlap).as_flattened(),
+            ));
+        }
+        let moments = Moments::of(&controls, &[]);
+        (0..2 * CONTROLS)
+            .map(|k| moments.mean(k).abs() / (moments.variance(k) / DRAWS as f64).sqrt())
+            .collect()
+    }
+
+    #[test]
+    fn every_control_has_mean_zero_and_a_wrong_overlap_shows() {
+        assert!(errors(0.6).iter().all(|&error| error < 4.0), "{:?}", errors(0.6));
+        assert!(errors(0.5)[OWN_CONTROLS] > 8.0);
+    }
+}
