@@ -18,7 +18,7 @@ lint:
 python *options:
     .ci/python "$@"
 
-# Install the Python package from a git URL and from a wheel, and run the manual's examples in each.
+# Install the command, the crates and the Python package outside the checkout, and run the manual's examples.
 package:
     .ci/package
 
@@ -45,7 +45,7 @@ slurm profile="release":
     cargo build --workspace --bin ububu --profile {{ quote(profile) }}
     tests/slurm.sh "${CARGO_TARGET_DIR:-target}"/{{ quote(replace(profile, "dev", "debug")) }}/ububu
 
-# Run one benchmark: nuts, stan, scaling, cores, memory, kernels, tables, large or reproduce.
+# Run one benchmark: nuts, stan, scaling, cores, checkpoints, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"
 

@@ -5,6 +5,7 @@ mod commands;
 mod football;
 mod help;
 mod job_files;
+mod manual;
 mod outputs;
 mod page;
 mod plan;
