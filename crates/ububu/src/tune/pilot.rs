@@ -40,6 +40,8 @@ impl Pilot {
         // A correction that a few replicas can afford is not worth another pilot.
         let negligible = 20.0 * tuner.precision().min(0.01).powi(2);
         self.worst(1) > 1.6 / self.full_fall * self.worst(0) + negligible
+            // The differences are mostly their mean, which is a good part of an sd. Longer replicas do not shrink that.
+            || self.worst(2) > (3.0 / self.full_fall * self.worst(1)).max(0.05 / self.full_fall)
             || (self.fall < (0.75 * self.full_fall).min(4.0)
                 && self.worst(2) > 0.05 * self.worst(0) + 0.1 * negligible)
     }
