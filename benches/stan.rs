@@ -9,18 +9,18 @@ use ububu_benches::compare::{HEADINGS, Peer, time_ububu};
 use ububu_stan::{Data, Posterior, Program, Selection};
 use ububu_tests::data;
 
-const PRECISIONS: [f64; 2] = [0.01, 0.003];
+const PRECISIONS: [f64; 3] = [0.01, 0.003, 0.001];
 
-/// Each posterior, with its runs of ububu at each precision, and its chains of nuts-rs with the diagonal metric and
+/// Each posterior, with its runs of ububu at the first precisions, and its chains of nuts-rs with the diagonal metric and
 /// the low-rank one. Slow posteriors get fewer, and so does a metric that is far behind the other.
-const POSTERIORS: [(&str, [u64; 2], [u64; 2]); 7] = [
-    ("kidiq", [40, 40], [4, 100]),
-    ("kilpisjarvi", [40, 40], [2, 100]),
-    ("sblrc", [40, 40], [10, 100]),
-    ("ark", [40, 40], [6, 100]),
-    ("eight_schools", [40, 16], [120, 80]),
-    ("garch", [24, 8], [60, 20]),
-    ("gp_pois_regr", [8, 2], [20, 20]),
+const POSTERIORS: [(&str, &[u64], [u64; 2]); 7] = [
+    ("kidiq", &[40, 40, 40], [4, 100]),
+    ("kilpisjarvi", &[40, 40, 40], [2, 100]),
+    ("sblrc", &[40, 40, 40], [10, 100]),
+    ("ark", &[40, 40, 40], [6, 100]),
+    ("eight_schools", &[240, 40], [400, 80]),
+    ("garch", &[24, 8], [60, 20]),
+    ("gp_pois_regr", &[4, 2], [2, 12]),
 ];
 
 /// Times ububu and nuts-rs on the same cores and the same compiled library. Compiling is outside both times.
@@ -45,7 +45,7 @@ fn main() -> ExitCode {
         if ububu_benches::is_chosen(name, &filters)
             && let Err(cause) = compare(
                 name,
-                runs.map(|runs| seeds.unwrap_or(runs)),
+                runs.iter().map(|&runs| seeds.unwrap_or(runs)),
                 chains.map(|chains| seeds.unwrap_or(chains)),
             )
         {
@@ -56,7 +56,7 @@ fn main() -> ExitCode {
     ExitCode::from(u8::from(failed))
 }
 
-fn compare(name: &str, runs: [u64; 2], chains: [u64; 2]) -> Result<(), ModelError> {
+fn compare(name: &str, runs: impl Iterator<Item = u64>, chains: [u64; 2]) -> Result<(), ModelError> {
     let Some(data) = data::path(&format!("posteriors/{name}.data.json")) else { return Ok(()) };
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/stan/{name}.stan"));
     let target =

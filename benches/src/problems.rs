@@ -14,7 +14,7 @@ pub const LOGISTIC: Recipe = Recipe::new(Bernoulli, 2000, 30);
 pub struct Problem {
     /// Its name in the table and in filters.
     pub name: &'static str,
-    /// The default number of seeds. Cheap problems get more, which steadies their figures.
+    /// The default number of seeds. Cheap problems get more, and a long tail needs many.
     pub seeds: u64,
     /// How to generate it, or `None` to take it from the calibration catalogue.
     pub recipe: Option<Recipe>,
@@ -52,7 +52,7 @@ pub fn problems() -> Vec<Problem> {
         problem("gaussian", 80, Some(Recipe::new(Gaussian, 1000, 25))),
         problem("grouped-gaussian", 32, Some(Recipe::new(Gaussian, 900, 3).grouped(Intercepts(80)))),
         problem("grouped-logistic", 32, Some(Recipe::new(Bernoulli, 1500, 4).grouped(Slopes(30)))),
-        problem("eight_schools", 120, None),
+        problem("eight_schools", 400, None),
         problem("garch", 80, None),
     ]
 }

@@ -98,7 +98,7 @@ impl Entry {
         })))
     }
 
-    /// Runs seed after seed for `effort` seconds, or three times as long if that can give a spread.
+    /// Runs the problem's seeds, or as many as start within ten seconds times the `effort`.
     fn repeat(
         &self,
         target: &dyn Target,
@@ -108,9 +108,7 @@ impl Entry {
         let (clock, mut runs) = (Instant::now(), Vec::new());
         for seed in 1..=(self.problem.seeds as f64 * effort).ceil() as u64 {
             runs.push(run_ububu(target, precision, seed)?);
-            let seconds = clock.elapsed().as_secs_f64();
-            let spread_is_near = seconds / seed as f64 * (LEAST_FOR_SPREAD as f64) < 3.0 * effort;
-            if seconds > effort && (runs.len() >= LEAST_FOR_SPREAD || !spread_is_near) {
+            if clock.elapsed().as_secs_f64() > 10.0 * effort {
                 break;
             }
         }
