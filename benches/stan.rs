@@ -20,7 +20,7 @@ const POSTERIORS: [(&str, &[u64], [u64; 2]); 7] = [
     ("ark", &[40, 40, 40], [6, 100]),
     ("eight_schools", &[240, 40], [400, 80]),
     ("garch", &[24, 8], [60, 20]),
-    ("gp_pois_regr", &[4, 2], [2, 12]),
+    ("gp_pois_regr", &[4, 2], [16, 16]),
 ];
 
 /// Times ububu and nuts-rs on the same cores and the same compiled library. Compiling is outside both times.

@@ -64,7 +64,10 @@ def times(result: Result, precision: float) -> list[str]:
     error = f"{ours['cost']['error']:.2g}" + "†" * (not ours["has_spread"])
     peers = [result.best(precision, peers=[peer]) for peer in PEERS]
     row = [result.name(), str(ours["seeds"]), error, figure(1e3 * ours["cost"]["seconds"])]
-    row += [figure(1e3 * cost.seconds) if cost else "cannot" for cost in peers] + [f"**{figure(ratio)}×**"]
+    # Chains that hardly move give a time that means nothing.
+    limit = 1000 * min(cost.seconds for cost in peers if cost)
+    row += [figure(1e3 * cost.seconds) if cost and cost.seconds < limit else "cannot" for cost in peers]
+    row.append(f"**{figure(ratio)}×**")
     verdict = f"{result.target()}×, {'met' if ratio >= result.target() else 'missed'}"
     return row + [verdict] * (precision == HEADLINE)
 

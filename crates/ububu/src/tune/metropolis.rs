@@ -29,7 +29,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         proposals.iter().map(|&proposal| tuned_move(tuner, survey, proposal)).collect::<Result<Vec<_>>>()?;
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = survey.sample.energy.iter().copied().fold(f64::INFINITY, f64::min);
-    let start_ceiling = lowest + 50.0 + 2.0 * WIDE * WIDE * dim;
+    let ceiling = lowest + 50.0 + 2.0 * WIDE * WIDE * dim;
     // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
     // UBUBU, some ordinary noise is left.
     let residual = largest(survey.readout.residuals.iter().map(|residuals| residuals[0]));
@@ -39,7 +39,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         && residual < 0.5
         && largest(survey.readout.kurtoses.iter().copied()) < 6.0;
     let readout = survey.readout.weakened(0.3);
-    let metropolis = |schedule, start_spread, block_width| {
+    let metropolis = |schedule, (start_spread, start_ceiling), block_width| {
         let moves = moves.clone();
         Sampler::Metropolis(Metropolis {
             moves,
@@ -52,7 +52,7 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         })
     };
     let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
-        let sampler = metropolis(schedule, start_spread, tuner.block_width().min(16));
+        let sampler = metropolis(schedule, (start_spread, ceiling), tuner.block_width().min(16));
         tuner.pilot(&sampler, Setting { readout: &readout, ..survey.setting(tuner) }, &[pairs])
     };
 
@@ -87,8 +87,12 @@ pub(super) fn plan(tuner: &Tuner<'_>, survey: &Survey, method: Method) -> Result
         };
         pilot(Schedule { burn_in: 3, samples: 1, lag: 3, patience }, NEAR, 2048)?;
     }
+    // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
+    // needs such starts, since it has few other chances to come upon a funnel.
+    let highest = survey.sample.energy.iter().copied().fold(lowest, f64::max);
+    let ceiling = if tuner.precision() < 0.01 { ceiling.min(highest + 1.0) } else { ceiling };
     Ok(Plan {
-        sampler: metropolis(schedule, NEAR, tuner.main_block_width(replicas)),
+        sampler: metropolis(schedule, (NEAR, ceiling), tuner.main_block_width(replicas)),
         law: LevelLaw::single_level(),
         least_replicas: least_replicas(replicas, least_draws / samples),
         variance_forecast: cost_of_precision / samples,
