@@ -32,6 +32,7 @@ def settings(peer: str, dim: int, is_near_normal: bool) -> list[Setting]:
     """What to try, with the largest steps first."""
     if peer == NUMPYRO:
         return [Setting(step) for step in ((0.8, 0.55) if is_near_normal else (0.6, 0.4, 0.25))]
+    steps: tuple[float, ...]
     if peer == HMC:
         times, steps = ((1.4, 2.0), (1.0, 0.7, 0.5)) if is_near_normal else ((1.8, 3.2), (0.6, 0.4, 0.25))
         counts = [(time, round(time / step)) for step in steps for time in times]

@@ -108,7 +108,7 @@ impl Costs {
         times[index % times.len()] * growth * width as f64 * self.penalties[width.min(NARROWEST) - 1]
     }
 
-    /// The most replicas in a block, by the engine's rule. [`Self::time_blocks`] fails if the two part.
+    /// The most replicas in a block, by the engine's rule. Timing the blocks fails if the two part.
     pub fn block_width(&self, level: u32) -> usize {
         let widest = match &self.plan.sampler {
             Sampler::Langevin(langevin) => langevin.block_width,

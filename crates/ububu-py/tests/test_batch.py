@@ -162,6 +162,8 @@ def test_a_file_that_cannot_be_written_loses_neither_the_result_nor_the_other_fi
         return log_gamma(x)
 
     with pytest.raises(OSError, match="doomed") as caught:
-        ububu.estimate(density, INIT, batched=True, seed=1, json=doomed / "out.json", csv=tmp_path / "out.csv")
+        ububu.estimate(
+            density, INIT, batched=True, seed=1, json=doomed / "out.json", csv=tmp_path / "out.csv"
+        )
     assert_right(caught.value.result)
     assert "x[1]" in (tmp_path / "out.csv").read_text()
