@@ -5,7 +5,7 @@ pub const MODEST: f64 = 2.5e8;
 
 /// The bytes that this process may use: the machine's, or its container's. Infinite if the system does not say.
 pub fn limit() -> f64 {
-    let mut system = sysinfo::System::new();
+    let Ok(mut system) = sysinfo::System::new() else { return f64::INFINITY };
     system.refresh_memory();
     match system.total_memory() {
         0 => f64::INFINITY,

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{Cursor, Read};
 use std::path::Path;
 
-use chardetng::EncodingDetector;
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use csv::ByteRecord;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -182,10 +182,10 @@ fn assemble(header: &[Vec<u8>], mut columns: Vec<Cells>, marks: Marks, lines: Ve
         .filter(|word| !word.is_ascii())
         .map(Vec::as_slice)
         .collect();
-    let mut detector = EncodingDetector::new();
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(&foreign.join(&b' '), false);
     detector.feed(b" ", true);
-    let encoding = detector.guess(None, true);
+    let encoding = detector.guess(None, Utf8Detection::Allow);
     let decode = |words: &[Vec<u8>]| -> Vec<String> {
         words.iter().map(|word| encoding.decode_without_bom_handling(word).0.trim().to_owned()).collect()
     };
