@@ -10,6 +10,7 @@ mod fingerprint;
 pub mod linalg;
 pub mod memory;
 mod normals;
+pub mod optimiser;
 pub mod parallel;
 mod potential;
 mod quantities;
@@ -30,7 +31,7 @@ pub use reference::Reference;
 pub use rough::RoughGradient;
 pub use sparse::SparseMatrix;
 pub use stream::{Purpose, Stream, StreamKey};
-pub use target::{Density, Target};
+pub use target::{Density, Target, Written};
 
 use ndarray::ArrayRef2;
 

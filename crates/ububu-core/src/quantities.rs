@@ -39,6 +39,12 @@ pub trait Quantities: Sync {
     fn is_discontinuous(&self, index: usize) -> bool {
         self.is_indicator(index)
     }
+
+    /// Writes how far each quantity would move at `x` if one comparison inside it came out the other way.
+    /// `sizes` holds zeros. A quantity's error is never reported as less than one unseen jump would make it.
+    fn jumps(&self, _x: &[f64], _sizes: &mut [f64]) -> Result<(), ModelError> {
+        Ok(())
+    }
 }
 
 /// [`Quantities`] made from a closure that writes one value for each name.

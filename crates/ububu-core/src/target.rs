@@ -77,6 +77,17 @@ pub trait Target: Sync {
         vec![0.0; self.dim()]
     }
 
+    /// Points that may lie in the basins of other modes, where the model knows of any. The search for modes
+    /// descends from each, as well as from starts of its own.
+    fn other_starts(&self) -> Vec<Vec<f64>> {
+        Vec::new()
+    }
+
+    /// How the user wrote the model, so that a refusal advises only what they can change.
+    fn written(&self) -> Written {
+        Written::Gradient
+    }
+
     /// The name of a coordinate, counted from zero. The default is `x[1]`, `x[2]`, ….
     fn name(&self, coordinate: usize) -> String {
         format!("x[{}]", coordinate + 1)
@@ -103,6 +114,18 @@ pub trait Target: Sync {
     fn is_smooth(&self) -> bool {
         false
     }
+}
+
+/// The form in which a user gave a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Written {
+    /// A log density with its gradient.
+    Gradient,
+    /// A program, such as Stan's, whose gradient is derived for it.
+    Program,
+    /// A regression's formula, family and priors.
+    Formula,
 }
 
 /// A [`Target`] made from a closure that returns the log density and writes its gradient.

@@ -94,6 +94,30 @@ impl<'a> Derived<'a> {
         Ok(derived)
     }
 
+    /// Overwrites `known` with the values that the statements may use.
+    fn read_sources(&self, x: &[f64], seed: u64, known: &mut Vec<f64>) -> Result<(), ModelError> {
+        known.clear();
+        for &(source, count) in &self.sources {
+            let start = known.len();
+            known.resize(start + count, 0.0);
+            match source {
+                Some(quantities) => quantities.evaluate_seeded(x, seed, &mut known[start..])?,
+                None => known[start..].copy_from_slice(x),
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes each statement's value, with one event `reversed` if that is given. `known` is left as it was.
+    fn define(&self, known: &mut Vec<f64>, reversed: Option<&Node>, values: &mut [f64]) {
+        let sourced = known.len();
+        for (definition, value) in self.definitions.iter().zip(values) {
+            *value = definition.node.value(known, reversed);
+            known.push(*value);
+        }
+        known.truncate(sourced);
+    }
+
     fn earlier(&self, expression: &Expression) -> Option<&Definition> {
         let Kind::Name(name) = &expression.kind else { return None };
         self.definitions.iter().find(|definition| definition.name == *name)
@@ -125,20 +149,25 @@ impl Quantities for Derived<'_> {
 
     fn evaluate_seeded(&self, x: &[f64], seed: u64, values: &mut [f64]) -> Result<(), ModelError> {
         let mut known = KNOWN.take();
-        known.clear();
-        for &(source, count) in &self.sources {
-            let start = known.len();
-            known.resize(start + count, 0.0);
-            match source {
-                Some(quantities) => quantities.evaluate_seeded(x, seed, &mut known[start..])?,
-                None => known[start..].copy_from_slice(x),
+        self.read_sources(x, seed, &mut known)?;
+        self.define(&mut known, None, values);
+        KNOWN.set(known);
+        Ok(())
+    }
+
+    fn jumps(&self, x: &[f64], sizes: &mut [f64]) -> Result<(), ModelError> {
+        let (mut known, mut actual, mut other) = (Vec::new(), sizes.to_vec(), sizes.to_vec());
+        self.read_sources(x, 0, &mut known)?;
+        self.define(&mut known, None, &mut actual);
+        for event in self.definitions.iter().flat_map(|definition| definition.node.events()) {
+            self.define(&mut known, Some(event), &mut other);
+            for (size, (actual, other)) in sizes.iter_mut().zip(actual.iter().zip(&other)) {
+                // A comparison may guard against a value that does not exist.
+                if other.is_finite() {
+                    *size = size.max((other - actual).abs());
+                }
             }
         }
-        for (definition, value) in self.definitions.iter().zip(values) {
-            *value = definition.node.value(&known);
-            known.push(*value);
-        }
-        KNOWN.set(known);
         Ok(())
     }
 

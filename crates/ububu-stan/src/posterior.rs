@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use ububu_core::{Fingerprint, ModelError, Quantities, Result, Stream, Target};
+use ububu_core::{Fingerprint, ModelError, Quantities, Result, Stream, Target, Written};
 
 use crate::library::Instance;
 use crate::names::spelt;
@@ -95,6 +95,10 @@ fn find_start(instance: &Instance) -> Result<Vec<f64>> {
 }
 
 impl Target for Posterior {
+    fn written(&self) -> Written {
+        Written::Program
+    }
+
     fn dim(&self) -> usize {
         self.instance.dim
     }

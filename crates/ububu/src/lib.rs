@@ -55,7 +55,7 @@ pub use settings::Settings;
 pub use shard::Shard;
 pub use ububu_core::{
     Density, Error, Fingerprint, ModelError, Quantities, Reference, Result, RoughGradient, SparseMatrix,
-    Target, TestFunction, ndarray,
+    Target, TestFunction, Written, ndarray,
 };
 pub use ububu_mlmc::Observer;
 pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};

@@ -11,6 +11,8 @@ pub(crate) enum Node {
     Known(usize),
     Apply(Function, Box<Node>),
     Fold(Box<Node>, Vec<(Operation, Node)>),
+    /// A part that is 0 or 1, such as a comparison.
+    Event(Box<Node>),
 }
 
 type Operation = fn(f64, f64) -> f64;
@@ -37,7 +39,7 @@ impl Node {
             }
             Kind::Parentheses(part) => *inner(part)?,
             Kind::Negative(part) => Self::Apply(|x| -x, inner(part)?),
-            Kind::Not(part) => Self::Apply(not, inner(part)?),
+            Kind::Not(part) => Self::Event(Self::Apply(not, inner(part)?).into()),
             Kind::Call(name, _) if name == "sd" || name == "cor" => {
                 return Err(unknown(&source.spelling(expression)));
             }
@@ -48,24 +50,43 @@ impl Node {
                 let step = |(operator, part): &(_, Expression)| {
                     Ok((source.arithmetic(*operator, part)?, *inner(part)?))
                 };
-                Self::Fold(inner(first)?, rest.iter().map(step).collect::<Result<_>>()?)
+                let fold = Self::Fold(inner(first)?, rest.iter().map(step).collect::<Result<_>>()?);
+                if rest[0].0.is_logical() { Self::Event(fold.into()) } else { fold }
             }
         })
     }
 
-    pub fn value(&self, known: &[f64]) -> f64 {
+    /// The value, with one of the [`events`](Self::events) `reversed` if that is given.
+    pub fn value(&self, known: &[f64], reversed: Option<&Self>) -> f64 {
+        let value = |part: &Self| part.value(known, reversed);
         match self {
             Self::Constant(value) => *value,
             Self::Known(index) => known[*index],
-            Self::Apply(function, inner) => function(inner.value(known)),
+            Self::Apply(function, inner) => function(value(inner)),
             Self::Fold(first, rest) => {
-                rest.iter().fold(first.value(known), |sum, (apply, part)| apply(sum, part.value(known)))
+                rest.iter().fold(value(first), |sum, (apply, part)| apply(sum, value(part)))
             }
+            Self::Event(inner) if reversed.is_some_and(|event| std::ptr::eq(event, self)) => {
+                not(value(inner))
+            }
+            Self::Event(inner) => value(inner),
+        }
+    }
+
+    /// Every part that is 0 or 1.
+    pub fn events(&self) -> Vec<&Self> {
+        match self {
+            Self::Constant(_) | Self::Known(_) => Vec::new(),
+            Self::Apply(_, inner) => inner.events(),
+            Self::Fold(first, rest) => {
+                first.events().into_iter().chain(rest.iter().flat_map(|(_, part)| part.events())).collect()
+            }
+            Self::Event(inner) => [self].into_iter().chain(inner.events()).collect(),
         }
     }
 }
 
 /// The value of an expression without names.
 pub(crate) fn constant(source: &Source, expression: &Expression) -> Result<f64> {
-    Ok(Node::new(source, expression, &[])?.value(&[]))
+    Ok(Node::new(source, expression, &[])?.value(&[], None))
 }

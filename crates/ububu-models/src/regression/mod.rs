@@ -45,7 +45,7 @@ pub use predict::Predictions;
 pub use prior::{Distribution, Prior};
 use serde::{Deserialize, Serialize};
 use ububu_core::simd::dot;
-use ububu_core::{DataSum, ModelError, Quantities, Result, RoughGradient, Target, flat, flat_mut};
+use ububu_core::{DataSum, ModelError, Quantities, Result, RoughGradient, Target, Written, flat, flat_mut};
 
 use crate::design::Design;
 use crate::design::formula::{Formula, Term};
@@ -278,6 +278,10 @@ impl Target for Regression {
         let ends = self.density.groups.iter().map(|term| term.start);
         let ends = ends.enumerate().take_while(|&(index, end)| index == 0 || end <= MOST_CORRELATED);
         Some(ends.last().map_or(self.dim(), |(_, end)| end))
+    }
+
+    fn written(&self) -> Written {
+        Written::Formula
     }
 
     fn is_log_concave(&self) -> bool {
