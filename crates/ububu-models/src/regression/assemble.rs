@@ -41,9 +41,6 @@ pub(super) fn gaussian(
     } else {
         density.adapt(y, vec![0.0; density.dim()])?
     };
-    if let Likelihood::Squares(squares) = &mut density.likelihood {
-        squares.observed = None;
-    }
     Ok((density, start))
 }
 

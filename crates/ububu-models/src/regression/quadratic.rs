@@ -86,6 +86,20 @@ impl Quadratic {
         }
     }
 
+    /// uᵀ diag(A) u, which bounds the products that the quadratic sums. `spare` has room for the effects.
+    #[inline(always)]
+    pub fn size(&self, term: &Groups, parameters: &[f64], spare: &mut [f64]) -> f64 {
+        let mut sum = 0.0;
+        for (k, effects) in parameters[term.effects()].chunks_exact(term.count).enumerate() {
+            let diagonal = &self.curvature[k * (term.size() + 1) * term.count..];
+            for ((weighted, effect), curvature) in spare.iter_mut().zip(effects).zip(diagonal) {
+                *weighted = curvature * effect;
+            }
+            sum += dot(&spare[..term.count], effects);
+        }
+        sum
+    }
+
     /// Returns `factor` times the quadratic and adds its gradient. `spare` has room for the effects.
     #[inline(always)]
     pub fn evaluate(

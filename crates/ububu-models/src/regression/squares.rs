@@ -12,7 +12,14 @@ use super::quadratic::Quadratic;
 use super::tiles::{ROWS, Tiles};
 use crate::message::input;
 
-/// The residual sum of squares, written as `floor + |root · θ − aim|²`, which rounding cannot make negative.
+/// The least ratio of a sum of squares to the parts that cancel in it: the root of the rounding unit, so that
+/// half the digits survive.
+const LEAST_REMAINDER: f64 = 1.5e-8;
+
+/// The residual sum of squares.
+///
+/// Without groups it is `floor + |root · θ − aim|²`, which rounding cannot make negative. Group terms subtract from
+/// that, and where they leave too little of it the sum is taken over the rows.
 pub(super) struct Squares {
     rows: f64,
     columns: usize,
@@ -22,7 +29,7 @@ pub(super) struct Squares {
     floor: f64,
     /// What each group term adds to minus half the sum.
     terms: Vec<Quadratic>,
-    /// The design and the response, which only the tuning reads.
+    /// The design and the response of a model with groups.
     pub observed: Option<(Tiles, Vec<f64>)>,
 }
 
@@ -91,8 +98,8 @@ impl Squares {
         Ok((squares, Whitening::new(vec![0.0; columns], &basis, law)?))
     }
 
-    /// Adds the log likelihood and its gradient for parameters that lie end to end. The log of sigma follows the
-    /// coefficients, and `spare` is as long as the parameters.
+    /// Writes the gradient of the log likelihood over zeros and adds its value, for parameters that lie end to end.
+    /// The log of sigma follows the coefficients, and `spare` is as long as the parameters.
     pub fn evaluate(
         &self,
         groups: &[Groups],
@@ -115,10 +122,20 @@ impl Squares {
                     let log_sigma = parameters[self.columns];
                     let precision = (-2.0 * log_sigma).exp();
                     fitted.iter_mut().zip(&self.aim).for_each(|(fitted, aim)| *fitted = aim - *fitted);
-                    let mut value = -0.5 * precision * (self.floor + dot(fitted, fitted));
+                    let fixed = self.floor + dot(fitted, fitted);
+                    let mut value = -0.5 * precision * fixed;
                     fitted.iter_mut().for_each(|residual| *residual *= precision);
+                    let coefficients = &parameters[..self.columns];
+                    let mut parts = fixed + self.rows * dot(coefficients, coefficients);
                     for (quadratic, term) in self.terms.iter().zip(groups) {
                         value += quadratic.evaluate(term, precision, parameters, gradient, spare);
+                        parts += quadratic.size(term, parameters, spare);
+                    }
+                    if let Some((design, y)) = &self.observed
+                        && -2.0 * value < LEAST_REMAINDER * precision * parts
+                    {
+                        fitted.fill(0.0);
+                        value = over_rows(design, y, groups, parameters, gradient);
                     }
                     gradient[self.columns] -= 2.0 * value + self.rows;
                     *total += value - self.rows * log_sigma;
@@ -127,6 +144,31 @@ impl Squares {
         );
         self.transposed.add_products(width, (spare, dim), (gradients, dim));
     }
+}
+
+/// Minus half the sum of squares over σ², from the residuals themselves. Overwrites its gradient in the
+/// coefficients and effects.
+#[cold]
+fn over_rows(design: &Tiles, y: &[f64], groups: &[Groups], parameters: &[f64], gradient: &mut [f64]) -> f64 {
+    let (precision, mut squares) = ((-2.0 * parameters[design.columns]).exp(), 0.0);
+    gradient.fill(0.0);
+    for (tile, y) in y.chunks(ROWS).enumerate() {
+        let fixed = design.product(tile, parameters);
+        let mut scores = [0.0; ROWS];
+        for (lane, row) in (tile * ROWS..).take(y.len()).enumerate() {
+            let varying: f64 = groups.iter().map(|term| term.effect_on(row, parameters)).sum();
+            let residual = y[lane] - fixed[lane] - varying;
+            squares += residual * residual;
+            scores[lane] = precision * residual;
+            for term in groups {
+                for k in 0..term.size() {
+                    gradient[term.index(row, k)] += scores[lane] * term.columns.get(row, k);
+                }
+            }
+        }
+        gradient.iter_mut().zip(design.tile(tile)).for_each(|(entry, column)| *entry += dot(column, &scores));
+    }
+    -0.5 * precision * squares
 }
 
 /// The sum of squares of y − Xθ, and its product with Xᵀ.

@@ -5,6 +5,7 @@ mod densities;
 mod formulas;
 mod gradients;
 mod large;
+mod mixed;
 mod simulate;
 mod tables;
 
