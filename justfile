@@ -8,6 +8,10 @@ default:
 test *options:
     cargo test --workspace "$@"
 
+# Run the tests that need CmdStan, Chromium or the public data in ../shared.
+test-external:
+    cargo test --workspace --tests -- --ignored needs_
+
 # Check formatting, lints and documentation.
 lint:
     cargo fmt --all --check
@@ -36,9 +40,17 @@ ci:
 calibrate *options:
     cargo run --release -p ububu-tests --bin calibrate -- "$@"
 
+# Measure coverage and refusals on targets drawn afresh from a seed; see `just families --help`.
+families *options:
+    cargo run --release -p ububu-tests --bin families -- "$@"
+
+# Fit five textbook mixed models with each of 100 seeds. It needs the public data in ../shared.
+textbook *options:
+    cargo run --release -p ububu-tests --bin textbook -- "$@"
+
 # Run every method on the full double well and lattice, and the other slow checks.
 agree:
-    cargo test --release -p ububu-tests -- --ignored --nocapture --test-threads 1
+    cargo test --release -p ububu-tests -- --ignored --skip needs_ --nocapture --test-threads 1
 
 # Run the example job array on a one-node Slurm, with tasks cancelled and requeued. It needs slurm-wlm, munge and root.
 slurm profile="release":

@@ -68,9 +68,9 @@ fn merged(estimator: &Estimator<'_>, count: u32) -> ububu::Result<Estimates> {
     Estimates::merge(&(0..count).map(part).collect::<ububu::Result<Vec<_>>>()?)
 }
 
-struct Timer {
-    start: Instant,
-    patience: Duration,
+pub(crate) struct Timer {
+    pub start: Instant,
+    pub patience: Duration,
 }
 
 impl Observer for Timer {

@@ -71,6 +71,16 @@ pub struct Case {
     pub build: fn() -> Option<Problem>,
 }
 
+impl Case {
+    /// Builds it, for a test that must not pass without it.
+    ///
+    /// # Panics
+    /// If its data are absent.
+    pub fn problem(&self) -> Problem {
+        (self.build)().unwrap_or_else(|| panic!("{} needs the public data in ../shared", self.name))
+    }
+}
+
 /// Every case, in the order of the table.
 pub fn cases() -> Vec<Case> {
     use Promise::{Covered, HeavyTails, Hostile};

@@ -6,8 +6,10 @@
 pub mod calibration;
 pub mod catalogue;
 pub mod data;
+pub mod families;
 pub mod generated;
 pub mod statistics;
+pub mod textbook;
 pub mod truth;
 
 /// Runs the Rust code in the README and the manual.

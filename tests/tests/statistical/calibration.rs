@@ -9,11 +9,11 @@ const PRECISION: f64 = 0.05;
 /// Runs each case and fails with the rows of all that broke a criterion.
 fn assert_calibrated(names: impl IntoIterator<Item = &'static str>, runs: u64) {
     let row = |name| {
-        let problem = (case(name).build)()?;
+        let problem = case(name).problem();
         let runs = Trial::new(PRECISION, runs).run(&*problem.target);
-        Some((name, judge(case(name).promise, PRECISION, &problem.truth(), &runs)))
+        (name, judge(case(name).promise, PRECISION, &problem.truth(), &runs))
     };
-    let failed: Vec<_> = names.into_iter().filter_map(row).filter(|row| !row.1.failures.is_empty()).collect();
+    let failed: Vec<_> = names.into_iter().map(row).filter(|row| !row.1.failures.is_empty()).collect();
     assert!(failed.is_empty(), "{failed:#?}");
 }
 
@@ -28,7 +28,8 @@ fn kinks_wells_and_boundaries_are_covered() {
 }
 
 #[test]
-fn real_posteriors_are_covered() {
+#[ignore = "needs the public data in ../shared"]
+fn real_posteriors_are_covered_needs_shared_data() {
     assert_calibrated(["kilpisjarvi", "eight_schools"], 60);
 }
 
@@ -46,7 +47,7 @@ fn hostile_targets_never_get_a_confident_wrong_answer() {
 }
 
 fn failures(promise: Promise, runs: &[Run]) -> Vec<&'static str> {
-    let truth = (case("log-gamma-a3-d1").build)().unwrap().truth();
+    let truth = case("log-gamma-a3-d1").problem().truth();
     judge(promise, PRECISION, &truth, runs).failures
 }
 

@@ -3,12 +3,20 @@
 use statrs::distribution::{ContinuousCDF, Normal};
 use ububu::Target;
 use ububu::base::Stream;
-use ububu_tests::catalogue::{case, cases};
+use ububu_tests::catalogue::{Case, case, cases};
 use ububu_tests::data;
 use ububu_tests::truth::{Axis, Truth, importance_sample, integrand, quadrature};
 
+/// The cases that read the public data, but for `german_credit`.
+const POSTERIORDB: [&str; 7] =
+    ["ark", "kidiq", "kilpisjarvi", "sblrc", "eight_schools", "garch", "gp_pois_regr"];
+
+fn reads_data(case: &Case) -> bool {
+    POSTERIORDB.contains(&case.name) || case.name == "german_credit"
+}
+
 /// The largest gap between the gradient and central differences at random points, relative to its length.
-fn gradient_error(target: &dyn Target) -> f64 {
+pub fn gradient_error(target: &dyn Target) -> f64 {
     const STEP: f64 = 1e-5;
     let (mut stream, mut worst) = (Stream::from_seed(1), 0.0f64);
     for _ in 0..10 {
@@ -32,10 +40,18 @@ fn gradient_error(target: &dyn Target) -> f64 {
 
 #[test]
 fn every_gradient_is_right_but_the_wrong_one() {
-    for case in cases() {
-        let Some(problem) = (case.build)() else { continue };
-        let error = gradient_error(&*problem.target);
+    for case in cases().into_iter().filter(|case| !reads_data(case)) {
+        let error = gradient_error(&*case.problem().target);
         assert_eq!(error > 1e-6, case.name == "wrong-gradient", "{}: {error}", case.name);
+    }
+}
+
+#[test]
+#[ignore = "needs the public data in ../shared"]
+fn the_gradients_of_real_posteriors_are_right_needs_shared_data() {
+    for case in cases().into_iter().filter(reads_data) {
+        let error = gradient_error(&*case.problem().target);
+        assert!(error <= 1e-6, "{}: {error}", case.name);
     }
 }
 
@@ -54,9 +70,10 @@ fn assert_agree(label: &str, ours: &[Truth], theirs: &[Truth], slack: f64) {
 }
 
 #[test]
-fn truths_agree_with_the_published_references() {
-    for name in ["ark", "kidiq", "kilpisjarvi", "sblrc", "eight_schools", "garch", "gp_pois_regr"] {
-        let Some(problem) = (case(name).build)() else { continue };
+#[ignore = "needs the public data in ../shared"]
+fn truths_agree_with_the_published_references_needs_shared_data() {
+    for name in POSTERIORDB {
+        let problem = case(name).problem();
         let truth = problem.truth();
         assert!(truth.iter().all(|one| one.se.max(one.sd_se) < 0.002 * one.sd), "{name}: {truth:?}");
         assert_agree(
@@ -86,25 +103,35 @@ fn truths_agree_with_a_second_quadrature_of_the_density() {
         ("separation", vec![wide(0.0, 3.0, 20.0); 2]),
         ("zero-group", vec![wide(0.5, 0.5, 10.0), wide(0.0, 2.0, 25.0)]),
         ("banana", vec![wide(0.0, 3.0, 20.0); 2]),
-        ("kidiq", vec![Axis::even(-15.0, 67.0, 180), Axis::even(0.2, 1.02, 180), Axis::even(2.68, 3.12, 16)]),
     ] {
-        let Some(problem) = (case(name).build)() else { continue };
+        let problem = case(name).problem();
         assert_agree(name, &problem.truth(), &quadrature(&axes, integrand(&*problem.target)), 1e-6);
     }
 }
 
 #[test]
+#[ignore = "needs the public data in ../shared"]
+fn a_scale_mixture_agrees_with_a_quadrature_of_the_density_needs_shared_data() {
+    let problem = case("kidiq").problem();
+    let axes = [Axis::even(-15.0, 67.0, 180), Axis::even(0.2, 1.02, 180), Axis::even(2.68, 3.12, 16)];
+    assert_agree("kidiq", &problem.truth(), &quadrature(&axes, integrand(&*problem.target)), 1e-6);
+}
+
+fn assert_importance_sampling_agrees(name: &str) {
+    let problem = case(name).problem();
+    let sampled = importance_sample(&problem.target.initial_point(), 1 << 20, integrand(&*problem.target));
+    assert_agree(name, &sampled, &problem.truth(), 0.0);
+}
+
+#[test]
 fn importance_sampling_agrees_with_quadrature() {
-    for name in ["separation", "eight_schools"] {
-        let Some(problem) = (case(name).build)() else { continue };
-        let start = problem.target.initial_point();
-        assert_agree(
-            name,
-            &importance_sample(&start, 1 << 20, integrand(&*problem.target)),
-            &problem.truth(),
-            0.0,
-        );
-    }
+    assert_importance_sampling_agrees("separation");
+}
+
+#[test]
+#[ignore = "needs the public data in ../shared"]
+fn importance_sampling_agrees_with_a_scale_mixture_needs_shared_data() {
+    assert_importance_sampling_agrees("eight_schools");
 }
 
 #[test]
@@ -121,7 +148,7 @@ fn quadrature_finds_the_moments_and_quantiles_of_a_lognormal() {
 #[test]
 #[ignore = "slow: run `just agree`"]
 fn the_garch_grid_has_converged() {
-    let Some(problem) = (case("garch").build)() else { return };
+    let problem = case("garch").problem();
     let axes = [
         Axis::even(4.0, 6.1, 26),
         Axis::widening(0.2, 0.6, 25.0, 64),
@@ -135,7 +162,7 @@ fn the_garch_grid_has_converged() {
 #[ignore = "slow: run `just agree`"]
 fn importance_samples_are_precise_and_repeatable() {
     for case in cases().into_iter().filter(|case| case.name.starts_with("fit-")) {
-        let problem = (case.build)().unwrap();
+        let problem = case.problem();
         let truth = problem.truth();
         let error = ububu_tests::statistics::largest(truth.iter().map(|one| one.se.max(one.sd_se) / one.sd));
         println!("{}: the largest error is {error:.4} posterior sds", case.name);

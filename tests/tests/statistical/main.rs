@@ -2,5 +2,7 @@
 
 mod calibration;
 mod catalogue;
+mod engine;
+mod families;
 mod large;
 mod methods;
