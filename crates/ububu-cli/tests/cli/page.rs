@@ -29,9 +29,8 @@ const HANDS: &str = r#"
     const type = (id, value, event) => Object.assign(document.getElementById(id), { value }).dispatchEvent(new Event(event));
 "#;
 
-/// Opens a page in headless Chromium, and gives what `script` returns there. `CHROMIUM` names the browser, and
-/// makes its absence a failure.
-fn browse(folder: &Folder, page: &str, script: &str) -> Option<Value> {
+/// Opens a page in headless Chromium, and gives what `script` returns there. `CHROMIUM` can name the browser.
+fn browse(folder: &Folder, page: &str, script: &str) -> Value {
     let named = std::env::var_os("CHROMIUM");
     let probe = format!(
         "<script>{HANDS} const answer = JSON.stringify((() => {{ {script} }})());\n\
@@ -52,19 +51,11 @@ fn browse(folder: &Folder, page: &str, script: &str) -> Option<Value> {
     browser.arg(format!("--user-data-dir={}", folder.path("profile").display()));
     // Chromium does not start as root with its sandbox.
     browser.args((folder.path("probed.html").metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-    let output = match browser.arg(folder.path("probed.html")).output() {
-        Err(error) if named.is_none() => {
-            eprintln!("skipped: cannot start chromium: {error}");
-            return None;
-        }
-        output => output.unwrap(),
-    };
+    let output = browser.arg(folder.path("probed.html")).output().expect("Chromium starts");
     let shown = String::from_utf8(output.stdout).unwrap();
     let answer = shown.split_once(">ANSWER").and_then(|(_, rest)| rest.split('<').next());
-    Some(
-        serde_json::from_str(answer.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr))))
-            .unwrap(),
-    )
+    serde_json::from_str(answer.unwrap_or_else(|| panic!("{}", String::from_utf8_lossy(&output.stderr))))
+        .unwrap()
 }
 
 /// A folder with the results of a regression on columns with hostile names, each with a slope of −1.
@@ -107,14 +98,15 @@ fn names_stay_text_and_numbers_stay_numbers_in_the_csv() {
 }
 
 #[test]
-fn names_stay_text_in_the_page_and_its_command_repeats_the_run() {
+#[ignore = "needs Chromium"]
+fn names_stay_text_in_the_page_and_its_command_repeats_the_run_needs_chromium() {
     let folder = hostile_fit();
     let script = "return { names: names(), captions: texts('#gallery figcaption'), title: document.title,
         strays: all('img, h1 *, pre *').length, scripts: all('script').length, histograms: all('path.tails').length,
         first: all('section')[0].textContent, headers: texts('thead th'), command: texts('#command')[0],
         sections: all('section').map((section) => section.id),
         overflow: document.documentElement.scrollWidth - document.documentElement.clientWidth };";
-    let Some(page) = browse(&folder, "a.html", script) else { return };
+    let page = browse(&folder, "a.html", script);
     let names = json!([&["Intercept"][..], &HOSTILE, &["sigma", "below"]].concat());
     assert!(page["names"] == names && page["captions"] == names, "{page}");
     assert!(
@@ -135,7 +127,8 @@ fn names_stay_text_in_the_page_and_its_command_repeats_the_run() {
 }
 
 #[test]
-fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged() {
+#[ignore = "needs Chromium"]
+fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged_needs_chromium() {
     let folder = Folder::new();
     folder.run("ububu example gaussian --dim 1 --seed 1 --method coupled-hmc --json a.json", 0);
     let mut result = folder.json("a.json");
@@ -162,7 +155,7 @@ fn a_page_of_90_000_quantities_can_be_searched_sorted_and_paged() {
         type('search', 'X[8999', 'input'); seen.push(names().length, texts('#count')[0], all('#gallery svg').length);
         type('search', 'absent', 'input'); seen.push(names().length);
         return { seen, loaded, worked: performance.now() - loaded };";
-    let Some(page) = browse(&folder, "a.html", script) else { return };
+    let page = browse(&folder, "a.html", script);
     let [loaded, worked] = ["loaded", "worked"].map(|key| page[key].as_f64().unwrap());
     eprintln!(
         "shown after {loaded:.0} ms; four sorts, two searches and two turns of the page took {worked:.0} ms"

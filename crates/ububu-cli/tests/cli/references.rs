@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::support::{figures, is_present, result, root, ububu, worst_gap};
+use crate::support::{figures, result, root, ububu, worst_gap};
 
 fn cases() -> Vec<Value> {
     serde_json::from_str(include_str!("../../../../tests/reference/regressions.json")).unwrap()
@@ -14,7 +14,21 @@ fn arguments(case: &Value) -> Vec<&str> {
 
 #[test]
 fn regressions_agree_with_numpyro() {
-    for case in cases().iter().filter(|case| is_present(arguments(case)[0])) {
+    assert_agree(false);
+}
+
+#[test]
+#[ignore = "needs the public data in ../shared"]
+fn regressions_agree_with_numpyro_needs_shared_data() {
+    assert_agree(true);
+}
+
+/// Checks the cases whose tables are public data, or else the others.
+fn assert_agree(is_shared: bool) {
+    let mut cases = cases();
+    cases.retain(|case| arguments(case)[0].starts_with("../shared") == is_shared);
+    assert!(!cases.is_empty());
+    for case in &cases {
         let arguments = arguments(case);
         let result = result(ububu(&["fit"]).args(&arguments));
         let gap = worst_gap(&result, case);
@@ -42,11 +56,9 @@ fn a_slightly_wrong_prior_would_not_agree() {
 }
 
 #[test]
-fn german_credit_agrees_with_its_reference() {
+#[ignore = "needs the public data in ../shared"]
+fn german_credit_agrees_with_its_reference_needs_shared_data() {
     let data = "../shared/data/german_credit.csv";
-    if !is_present(data) {
-        return;
-    }
     let text = std::fs::read(root().join(data).with_extension("reference.json")).unwrap();
     let reference: Value = serde_json::from_slice(&text).unwrap();
     let (formula, sd) = (reference["formula"].as_str().unwrap(), reference["prior_sd"].to_string());
