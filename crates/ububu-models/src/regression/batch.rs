@@ -25,10 +25,10 @@ impl DataSum for Regression {
     ) -> Result<(), ModelError> {
         let (density, dim) = (&self.density, x.len());
         let predictors = if let Likelihood::Rows(rows) = &density.likelihood { rows.predictors } else { 0 };
-        let own = (2 * dim + density.tape_length()).div_ceil(ROWS);
+        let own = (2 * dim + density.tape_length(1)).div_ceil(ROWS);
         let (own, strips) = aligned(scratch, own + predictors).split_at_mut(own);
         let (parameters, own) = own.as_flattened_mut().split_at_mut(dim);
-        let (spare, tape) = own[..dim + density.tape_length()].split_at_mut(dim);
+        let (spare, tape) = own[..dim + density.tape_length(1)].split_at_mut(dim);
         gradient.fill(0.0);
         density.decode(x, parameters, tape);
         match &density.likelihood {

@@ -2,7 +2,7 @@
 
 /// The lower-triangular root L of the covariance.
 pub(super) struct Covariance<const N: usize> {
-    size: usize,
+    pub size: usize,
     pub root: [[f64; N]; N],
     partial: [[f64; N]; N],
     /// The derivative of each entry below the diagonal in its own parameter.
@@ -36,6 +36,19 @@ impl<const N: usize> Covariance<N> {
             root[i][i] = unexplained;
         }
         Self { size, root, partial, slopes }
+    }
+
+    /// L⁻¹.
+    #[inline(always)]
+    pub fn inverse_root(&self) -> [[f64; N]; N] {
+        let mut inverse = [[0.0; N]; N];
+        for i in 0..self.size {
+            inverse[i][i] = 1.0 / self.root[i][i];
+            for j in 0..i {
+                inverse[i][j] = -inverse[i][i] * (j..i).map(|k| self.root[i][k] * inverse[k][j]).sum::<f64>();
+            }
+        }
+        inverse
     }
 
     /// Adds a gradient in the root to the one in the parameters.

@@ -12,12 +12,13 @@ use ububu_core::simd::{add_scaled, dot, vectorized};
 
 use super::fixed::Whitening;
 use super::groups::Groups;
+use super::joint::Joint;
 use super::pass::Wanted;
-use super::pooling::Pooling;
 use super::prior::Distribution;
 use super::ratios::Ratios;
 use super::rows::Rows;
 use super::squares::Squares;
+use super::stretch::Stretch;
 use super::tiles::{ROWS, aligned};
 use super::warp::Warp;
 
@@ -126,13 +127,26 @@ pub(super) struct Density {
     pub warps: Vec<Warp>,
     pub ratios: Option<Ratios>,
     pub whitening: Option<Whitening>,
-    pub pooling: Option<Pooling>,
+    pub joint: Option<Joint>,
+    pub stretches: Vec<Stretch>,
+    /// The coordinates of the tops of other modes, where the fitting met any.
+    pub other_starts: Vec<Vec<f64>>,
 }
 
 impl Density {
     /// The density in which only the varying effects are whitened.
     pub fn new(likelihood: Likelihood, priors: Priors, groups: Vec<Groups>) -> Self {
-        Self { likelihood, priors, groups, warps: Vec::new(), ratios: None, whitening: None, pooling: None }
+        Self {
+            likelihood,
+            priors,
+            groups,
+            warps: Vec::new(),
+            ratios: None,
+            whitening: None,
+            joint: None,
+            stretches: Vec::new(),
+            other_starts: Vec::new(),
+        }
     }
 
     /// Where the log scales and correlations lie.
@@ -155,15 +169,30 @@ impl Density {
         self.groups.last().map_or(self.scales().end, |term| term.effects().end)
     }
 
-    /// The length of a point's tape, on which [`decode`](Self::decode) leaves what the chain rule needs. It has a
-    /// page with an entry for each coordinate, and a second one that ends with the scales.
-    pub fn tape_length(&self) -> usize {
-        self.dim() + self.scales().end
+    /// The terms that are whitened one by one, after the joint map.
+    pub fn tail(&self) -> &[Groups] {
+        &self.groups[self.joint.as_ref().map_or(0, |joint| joint.terms)..]
+    }
+
+    /// The length of the tapes on which [`decode`](Self::decode) leaves what the chain rule needs, for `width` points.
+    /// The joint map's comes first, and then each point's own.
+    pub fn tape_length(&self, width: usize) -> usize {
+        self.joint_tape_length(width) + width * self.own_tape_length()
+    }
+
+    fn joint_tape_length(&self, width: usize) -> usize {
+        self.joint.as_ref().map_or(0, |joint| joint.tape_length(width))
+    }
+
+    /// A point's tape has a page with an entry for each coordinate, and a second one that ends with the scales, or else holds the stretched coordinates after them.
+    fn own_tape_length(&self) -> usize {
+        self.dim() + if self.stretches.is_empty() { self.scales().end } else { self.dim() }
     }
 
     /// Writes the parameters and the tapes of points that lie end to end.
     pub fn decode(&self, points: &[f64], parameters: &mut [f64], tapes: &mut [f64]) {
-        let (dim, taped, scales) = (self.dim(), self.tape_length(), self.scales());
+        let (dim, taped, scales) = (self.dim(), self.own_tape_length(), self.scales());
+        let (joint_tape, tapes) = tapes.split_at_mut(self.joint_tape_length(points.len() / dim));
         each_chain!(
             points.len() / dim,
             [x = points[dim]],
@@ -185,16 +214,22 @@ impl Density {
         if let Some(whitening) = self.whitening.as_ref().filter(|_| !points.is_empty()) {
             whitening.transposed.add_products(points.len() / dim, (&tapes[dim..], taped), (parameters, dim));
         }
+        if let Some(joint) = &self.joint {
+            joint.decode(&self.groups, dim, points, parameters, joint_tape);
+        }
         each_chain!(
             points.len() / dim,
             [x = points[dim]],
             [parameters = parameters[dim], tape = tapes[taped]],
             {
-                if let Some(pooling) = &self.pooling {
-                    pooling.decode(&self.groups[0], parameters, &mut tape[dim..]);
+                let (first, second) = tape.split_at_mut(dim);
+                if !self.stretches.is_empty() {
+                    second[scales.end..].copy_from_slice(&x[scales.end..]);
+                    self.stretches.iter().for_each(|stretch| stretch.apply(second));
                 }
-                for term in &self.groups {
-                    term.decode(x, parameters, tape);
+                let x = if self.stretches.is_empty() { x } else { second };
+                for term in self.tail() {
+                    term.decode(x, parameters, first);
                 }
             }
         );
@@ -208,22 +243,26 @@ impl Density {
         [tapes, gradients, values]: [&mut [f64]; 3],
         wanted: bool,
     ) {
-        let (dim, taped, width) = (self.dim(), self.tape_length(), values.len());
+        let (dim, taped, width) = (self.dim(), self.own_tape_length(), values.len());
+        let (joint_tape, tapes) = tapes.split_at_mut(self.joint_tape_length(width));
         each_chain!(
             width,
             [x = points[dim], parameters = parameters[dim]],
             [tape = tapes[taped], gradient = gradients[dim], value = values[1]],
             {
                 value[0] += self.priors.evaluate(parameters, gradient);
-                for term in self.groups.iter().rev() {
-                    value[0] += term.pull_back(x, parameters, tape, gradient, wanted);
+                let (first, second) = tape.split_at_mut(dim);
+                let x = if self.stretches.is_empty() { x } else { &*second };
+                for term in self.tail().iter().rev() {
+                    value[0] += term.pull_back(x, parameters, first, gradient, wanted);
                 }
-                if let Some(pooling) = &self.pooling {
-                    value[0] += pooling.pull_back(&self.groups[0], &tape[dim..], parameters, gradient);
-                }
-                tape[dim..][..self.scales().start].fill(0.0);
+                self.stretches.iter().rev().for_each(|stretch| stretch.apply(gradient));
+                second[..self.scales().start].fill(0.0);
             }
         );
+        if let Some(joint) = &self.joint {
+            joint.pull_back(&self.groups, parameters, [joint_tape, gradients, values], wanted);
+        }
         if let Some(whitening) = &self.whitening {
             whitening.basis.add_products(width, (gradients, dim), (&mut tapes[dim..], taped));
         }
@@ -267,19 +306,19 @@ impl Density {
         values: Option<&mut [f64]>,
         scratch: &mut Vec<f64>,
     ) {
-        let (dim, taped) = (self.dim(), self.tape_length());
+        let dim = self.dim();
         let width = points.len() / dim;
         if width == 0 {
             return;
         }
-        let own = (width * (dim + taped + 1)).div_ceil(ROWS);
+        let own = (self.tape_length(width) + width * (dim + 1)).div_ceil(ROWS);
         let space = match &self.likelihood {
             Likelihood::Rows(rows) => rows.space(width, dim),
             Likelihood::Squares(_) => points.len().div_ceil(ROWS),
         };
         let (own, space) = aligned(scratch, own + space).split_at_mut(own);
-        let (parameters, own) = own.as_flattened_mut().split_at_mut(width * dim);
-        let (tapes, unwanted) = own.split_at_mut(width * taped);
+        let (tapes, own) = own.as_flattened_mut().split_at_mut(self.tape_length(width));
+        let (parameters, unwanted) = own.split_at_mut(width * dim);
         let values = values.unwrap_or(&mut unwanted[..width]);
         values.fill(0.0);
         gradients.fill(0.0);

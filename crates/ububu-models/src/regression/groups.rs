@@ -11,7 +11,7 @@ use ububu_core::simd::{ln, vectorized};
 
 use super::covariance::{Covariance, parameter_count};
 use super::lanes::{LANES, Lanes, ZERO};
-use super::quadratic::Quadratic;
+use super::quadratic::{Entry, Quadratic};
 use super::root::Root;
 use super::tiles::Tiles;
 
@@ -84,6 +84,18 @@ impl Groups {
         (0..self.size()).map(|k| self.columns.get(row, k) * parameters[self.index(row, k)]).sum()
     }
 
+    /// The lower triangle of a matrix that links only effects i and j of one group, by `weight(group, i, j)`.
+    pub fn block_entries(&self, weight: impl Fn(usize, usize, usize) -> f64) -> impl Iterator<Item = Entry> {
+        let pairs = (0..self.size()).flat_map(|i| (0..=i).map(move |j| (i, j)));
+        pairs.flat_map(|(i, j)| (0..self.count).map(move |group| (group, i, j))).map(move |(group, i, j)| {
+            Entry {
+                row: self.start + i * self.count + group,
+                column: self.start + j * self.count + group,
+                weight: weight(group, i, j),
+            }
+        })
+    }
+
     /// λ.
     pub fn precision(&self, parameters: &[f64]) -> f64 {
         self.sigma.map_or(1.0, |sigma| (-2.0 * parameters[sigma]).exp())
@@ -118,6 +130,22 @@ impl Groups {
                 effect.store(&mut parameters[self.lanes(i, first)]);
             }
         }
+    }
+
+    /// The change in the coordinates that adds 1 to this `effect` in every group, which is RᵀL⁻¹ times that shift.
+    pub fn common_shift(&self, effect: usize, parameters: &[f64]) -> Vec<f64> {
+        let covariance = Covariance::<MOST_EFFECTS>::new(&parameters[self.covariance()], self.size());
+        let standard = covariance.inverse_root().map(|row| row[effect]);
+        let (size, factor, mut shift) =
+            (self.size(), self.precision(parameters), vec![0.0; parameters.len()]);
+        for first in (0..self.count).step_by(LANES) {
+            let Batch { bent, mut precision, .. } =
+                self.batch(size, first, &covariance.root, factor, [parameters; 2]);
+            let pull = std::array::from_fn(|j| bent[effect][j] * factor + standard[j]);
+            let own = Root::new(&mut precision, size).solve(pull);
+            (0..size).for_each(|k| own[k].store(&mut shift[self.lanes(k, first)]));
+        }
+        shift[self.effects()].to_vec()
     }
 
     /// Where effect `k` lies for the groups from `first` on.

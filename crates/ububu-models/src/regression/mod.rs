@@ -9,18 +9,22 @@ mod batch;
 mod build;
 mod covariance;
 mod density;
+mod descent;
+mod elimination;
+mod expansion;
 mod family;
 mod fixed;
 mod gram;
 mod groups;
+mod joint;
 mod lanes;
 mod lookup;
 mod operator;
 mod outcome;
 mod pass;
-mod pooling;
 mod predict;
 mod prior;
+mod profile;
 mod quadratic;
 mod ratios;
 mod rivals;
@@ -30,6 +34,7 @@ mod rough_link;
 mod rows;
 mod special;
 mod squares;
+mod stretch;
 mod tiles;
 mod warp;
 
@@ -52,9 +57,6 @@ use crate::design::formula::{Formula, Term};
 use crate::design::frame::Scalings;
 use crate::message::{quoted, rounded};
 use crate::table::Table;
-
-/// Up to this many coordinates before the last group term are treated as correlated.
-const MOST_CORRELATED: usize = 400;
 
 thread_local! {
     /// Working space for the calls that are handed none.
@@ -196,7 +198,7 @@ impl Regression {
     fn report(&self, points: &[f64], values: &mut [f64]) {
         let (density, dim) = (&self.density, self.dim());
         SCRATCH.with_borrow_mut(|tapes| {
-            tapes.resize(tapes.len().max(points.len() / dim * density.tape_length()), 0.0);
+            tapes.resize(tapes.len().max(density.tape_length(points.len() / dim)), 0.0);
             density.decode(points, values, tapes);
         });
         for values in values.chunks_exact_mut(dim) {
@@ -270,14 +272,16 @@ impl Target for Regression {
         self.start.clone()
     }
 
+    fn other_starts(&self) -> Vec<Vec<f64>> {
+        self.density.other_starts.clone()
+    }
+
     fn quantities(&self) -> Option<&dyn Quantities> {
         Some(self)
     }
 
     fn correlated_coordinates(&self) -> Option<usize> {
-        let ends = self.density.groups.iter().map(|term| term.start);
-        let ends = ends.enumerate().take_while(|&(index, end)| index == 0 || end <= MOST_CORRELATED);
-        Some(ends.last().map_or(self.dim(), |(_, end)| end))
+        Some(self.density.scales().end)
     }
 
     fn written(&self) -> Written {

@@ -1,13 +1,17 @@
 //! The log likelihood as a quadratic in one term's varying effects.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
+use ndarray::{ArrayRef2, s};
 use ububu_core::simd::{add_scaled, dot};
 
 use super::groups::Groups;
 use super::tiles::{ROWS, Tiles};
 
-/// cᵀu − ½uᵀAu, with c = pull − by_coefficient·θ − by_effect·(earlier effects).
+/// The share by which a diagonal grows before it is factored, which covers the rounding in sums over many rows.
+pub(super) const RIDGE: f64 = 1e-12;
+
+/// cᵀu − ½uᵀAu, with c = pull − by_shared·(shared parameters) − by_effect·(earlier effects).
 ///
 /// Every array runs over the groups fastest, then over the term's effects.
 #[derive(Default)]
@@ -15,16 +19,26 @@ pub(super) struct Quadratic {
     /// A, which has a block for each group.
     pub curvature: Vec<f64>,
     pub pull: Vec<f64>,
-    pub by_coefficient: Vec<f64>,
+    /// The parameters that reach every group, such as the coefficients.
+    shared: Vec<usize>,
+    by_shared: Vec<f64>,
     /// The index of an effect here, of an earlier parameter, and their weight.
     by_effect: Vec<(u32, u32, f64)>,
 }
 
-/// A likelihood near some linear predictors: its slope and minus its second derivative in each row.
-pub(super) struct Expansion {
-    pub predictors: Vec<f64>,
-    pub scores: Vec<f64>,
-    pub weights: Vec<f64>,
+/// An entry of a symmetric matrix over the parameters, on or below its diagonal.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub row: usize,
+    pub column: usize,
+    pub weight: f64,
+}
+
+impl Entry {
+    /// Its place in the block of the parameters from `start` on, if it has one.
+    pub fn from(self, start: usize) -> Option<Self> {
+        Some(Self { column: self.column.checked_sub(start)?, row: self.row - start, ..self })
+    }
 }
 
 impl Quadratic {
@@ -35,7 +49,8 @@ impl Quadratic {
         let mut quadratic = Self {
             curvature: vec![0.0; size * length],
             pull: vec![0.0; length],
-            by_coefficient: vec![0.0; design.columns * length],
+            shared: (0..design.columns).collect(),
+            by_shared: vec![0.0; design.columns * length],
             by_effect: Vec::new(),
         };
         for (row, k) in (0..design.rows).flat_map(|row| (0..size).map(move |k| (row, k))) {
@@ -46,7 +61,7 @@ impl Quadratic {
                 quadratic.curvature[other * length + effect] += weight * term.columns.get(row, other);
             }
             for (column, strip) in design.tile(row / ROWS).iter().enumerate() {
-                quadratic.by_coefficient[column * length + effect] += weight * strip[row % ROWS];
+                quadratic.by_shared[column * length + effect] += weight * strip[row % ROWS];
             }
             for (before, other) in earlier.iter().flat_map(|term| (0..term.size()).map(move |k| (term, k))) {
                 let weight = weight * before.columns.get(row, other);
@@ -63,12 +78,41 @@ impl Quadratic {
         quadratic
     }
 
+    /// Minus the Hessian, in this term's rows and on or below the diagonal.
+    pub fn entries(&self, term: &Groups) -> impl Iterator<Item = Entry> {
+        let own =
+            term.block_entries(|group, i, j| self.curvature[(i * term.size() + j) * term.count + group]);
+        let shared = self.shared.iter().zip(self.by_shared.chunks_exact(self.pull.len()));
+        let shared = shared.flat_map(|(&column, weights)| {
+            term.effects().zip(weights).map(move |(row, &weight)| Entry { row, column, weight })
+        });
+        let earlier = self.by_effect.iter().map(|&(effect, parameter, weight)| Entry {
+            row: term.start + effect as usize,
+            column: parameter as usize,
+            weight,
+        });
+        own.chain(shared).chain(earlier)
+    }
+
+    /// Drops the weights of some earlier effects.
+    pub fn ignore(&mut self, effects: Range<usize>) {
+        self.by_effect.retain(|&(_, parameter, _)| !effects.contains(&(parameter as usize)));
+    }
+
+    /// Makes the first of the `columns` the weights of these ascending `shared` parameters, and the last the pull.
+    pub fn follow(&mut self, shared: &[usize], columns: &ArrayRef2<f64>) {
+        self.by_effect.retain(|&(_, parameter, _)| shared.binary_search(&(parameter as usize)).is_err());
+        self.shared = shared.to_vec();
+        self.by_shared = columns.slice(s![.., ..shared.len()]).t().iter().copied().collect();
+        self.pull = columns.column(shared.len()).to_vec();
+    }
+
     /// Writes c.
     #[inline(always)]
     pub fn pull_at(&self, parameters: &[f64], pull: &mut [f64]) {
         pull.copy_from_slice(&self.pull);
-        for (weights, coefficient) in self.by_coefficient.chunks_exact(pull.len()).zip(parameters) {
-            add_scaled(pull, -coefficient, weights);
+        for (weights, &parameter) in self.by_shared.chunks_exact(pull.len()).zip(&self.shared) {
+            add_scaled(pull, -parameters[parameter], weights);
         }
         for &(effect, parameter, weight) in &self.by_effect {
             pull[effect as usize] -= weight * parameters[parameter as usize];
@@ -78,8 +122,8 @@ impl Quadratic {
     /// Carries a gradient in c back to the earlier parameters.
     #[inline(always)]
     pub fn pull_back(&self, by_pull: &[f64], gradient: &mut [f64]) {
-        for (weights, entry) in self.by_coefficient.chunks_exact(by_pull.len()).zip(&mut *gradient) {
-            *entry -= dot(weights, by_pull);
+        for (weights, &parameter) in self.by_shared.chunks_exact(by_pull.len()).zip(&self.shared) {
+            gradient[parameter] -= dot(weights, by_pull);
         }
         for &(effect, parameter, weight) in &self.by_effect {
             gradient[parameter as usize] -= weight * by_pull[effect as usize];
@@ -126,43 +170,5 @@ impl Quadratic {
         slopes.iter_mut().zip(effects).for_each(|(by_pull, effect)| *by_pull = factor * effect);
         self.pull_back(slopes, gradient);
         value
-    }
-}
-
-impl Expansion {
-    /// Sets each term's quadratic, with the later terms roughly integrated out at these parameters.
-    pub fn approximate(&self, design: &Tiles, terms: &mut [Groups], parameters: &[f64]) {
-        let mut predictors = self.predictors.clone();
-        for index in (0..terms.len()).rev() {
-            let mut weights = self.weights.clone();
-            for later in terms[index + 1..].iter().rev() {
-                absorb(&terms[index], later, parameters, &mut weights);
-            }
-            let pulls: Vec<f64> =
-                (0..design.rows).map(|row| self.scores[row] + weights[row] * predictors[row]).collect();
-            terms[index].quadratic = Quadratic::new(design, &terms[..=index], &weights, &pulls);
-            for (row, predictor) in predictors.iter_mut().enumerate() {
-                *predictor -= terms[index].effect_on(row, parameters);
-            }
-        }
-    }
-}
-
-/// Lowers the rows' weights by what the first effect of a `later` term could explain in place of `term`. That
-/// is much where the later groups are nested in these, and little where they are crossed with them.
-fn absorb(term: &Groups, later: &Groups, parameters: &[f64], weights: &mut [f64]) {
-    let variance = later.precision(parameters) * (2.0 * parameters[later.covariance]).exp();
-    let (mut information, mut cells) = (vec![0.0; later.count], HashMap::<_, (f64, f64)>::new());
-    let cell = |row: usize| (term.codes[row], later.codes[row]);
-    for (row, weight) in weights.iter().enumerate() {
-        let (value, sums) = (later.columns.get(row, 0), cells.entry(cell(row)).or_default());
-        information[later.codes[row] as usize] += weight * value * value;
-        *sums = (sums.0 + weight, sums.1 + weight * value);
-    }
-    for (row, weight) in weights.iter_mut().enumerate().filter(|(_, weight)| **weight > 0.0) {
-        let (total, along) = cells[&cell(row)];
-        let explained =
-            variance * along * along / total / (1.0 + variance * information[later.codes[row] as usize]);
-        *weight *= (1.0 - explained).max(0.0);
     }
 }

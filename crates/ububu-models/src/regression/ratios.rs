@@ -1,55 +1,183 @@
-//! Separates sigma from the sds of the varying effects, for the gaussian family.
+//! Straightens the ridges among the scales.
 //!
-//! Where groups are small, the data fix the total variance and hardly its split, so the log scales lie on a bent
-//! ridge. The coordinates here are each sd's ratio to sigma, and the geometric mean of the residual sds along all
-//! directions. In a balanced design the two are orthogonal. The map's Jacobian is 1.
+//! The data often fix a sum of variances and hardly its split, so the log scales lie on a bent ridge. Both maps here
+//! take ratios for all the scales but one, and what the data fix for that one. Their Jacobians are 1.
+//!
+//! - For the gaussian family, each sd becomes its ratio to sigma, and sigma becomes the geometric mean of the residual
+//!   sds along all directions. In a balanced design the two are orthogonal.
+//! - Among correlated effects, each sd becomes its ratio to the largest, and that becomes the sd of what the term adds
+//!   to a row. This matters most for the slope of a predictor that is far from zero.
 
-use super::groups::Groups;
+use std::ops::Range;
+
+use super::covariance::Covariance;
+use super::groups::{Groups, MOST_EFFECTS};
+use super::root::Root;
 
 pub(super) struct Ratios {
-    sigma: usize,
-    /// For each log sd: its index, its groups' share of the rows' directions, and the log of their mean size.
-    sds: Vec<(usize, f64, f64)>,
+    sigma: Option<usize>,
+    terms: Vec<Term>,
+}
+
+struct Term {
+    /// Where its covariance's parameters lie, of which the first `size` are log sds.
+    covariance: Range<usize>,
+    size: usize,
+    /// A, the mean over the groups of the products of their columns.
+    products: [[f64; MOST_EFFECTS]; MOST_EFFECTS],
+    /// Its groups' share of the rows' directions.
+    share: f64,
+    /// The effect whose sd is the largest at the mode.
+    largest: usize,
+}
+
+/// A measure of a term's covariance LLᵀ, by M = λLᵀAL.
+#[derive(Clone, Copy)]
+enum Measure {
+    /// ½ log tr M.
+    Total,
+    /// ½ log det(I + M), with this λ.
+    Volume(f64),
+}
+
+/// A gradient to which a measure's is added, times a weight.
+struct Sum<'a> {
+    weight: f64,
+    gradient: &'a mut [f64],
+}
+
+impl Term {
+    fn new(term: &Groups, directions: usize, mode: &[f64]) -> Self {
+        let (size, mut products) = (term.size(), [[0.0; MOST_EFFECTS]; MOST_EFFECTS]);
+        for (i, j) in (0..size).flat_map(|i| (0..size).map(move |j| (i, j))) {
+            let product = |row| term.columns.get(row, i) * term.columns.get(row, j);
+            products[i][j] = (0..term.codes.len()).map(product).sum::<f64>() / term.count as f64;
+        }
+        let log_sds = &mode[term.log_sds()];
+        let largest = (0..size).max_by(|&a, &b| log_sds[a].total_cmp(&log_sds[b])).unwrap_or(0);
+        Self {
+            covariance: term.covariance(),
+            size,
+            products,
+            share: term.count as f64 / directions as f64,
+            largest,
+        }
+    }
+
+    fn log_sds(&self) -> Range<usize> {
+        self.covariance.start..self.covariance.start + self.size
+    }
+
+    fn measure(&self, measure: Measure, x: &[f64], sum: Option<Sum>) -> f64 {
+        match self.size {
+            1 => self.measure_sized::<1>(1, measure, x, sum),
+            2 => self.measure_sized::<2>(2, measure, x, sum),
+            size => self.measure_sized::<MOST_EFFECTS>(size, measure, x, sum),
+        }
+    }
+
+    #[inline(always)]
+    fn measure_sized<const N: usize>(
+        &self,
+        size: usize,
+        measure: Measure,
+        x: &[f64],
+        sum: Option<Sum>,
+    ) -> f64 {
+        let covariance = Covariance::<N>::new(&x[self.covariance.clone()], size);
+        let factor = if let Measure::Volume(factor) = measure { factor } else { 1.0 };
+        // λAL, which becomes the gradient in L, and M.
+        let [mut bent, mut matrix] = [[[0.0; N]; N]; 2];
+        for i in 0..size {
+            for j in 0..size {
+                for k in j..size {
+                    bent[i][j] += factor * self.products[i][k] * covariance.root[k][j];
+                }
+                for k in 0..i + 1 {
+                    matrix[k][j] += covariance.root[i][k] * bent[i][j];
+                }
+            }
+        }
+        let weight = sum.as_ref().map_or(0.0, |sum| sum.weight);
+        let value = if let Measure::Total = measure {
+            let trace: f64 = (0..size).map(|i| matrix[i][i]).sum();
+            bent[..size].as_flattened_mut().iter_mut().for_each(|entry| *entry *= weight / trace);
+            0.5 * trace.ln()
+        } else {
+            (0..size).for_each(|i| matrix[i][i] += 1.0);
+            let root = Root::new(&mut matrix, size);
+            for row in &mut bent[..size] {
+                *row = root.solve_transposed(root.solve(*row)).map(|entry| weight * entry);
+            }
+            -root.inverse_determinant().ln()
+        };
+        if let Some(Sum { gradient, .. }) = sum {
+            covariance.pull_back(&bent, &mut gradient[self.covariance.clone()]);
+        }
+        value
+    }
 }
 
 impl Ratios {
-    /// `None` unless there are groups and a sigma.
-    pub fn new(terms: &[Groups]) -> Option<Self> {
-        let (sigma, rows) = (terms.first()?.sigma?, terms[0].codes.len() as f64);
-        let directions = rows.max(terms.iter().map(|term| term.effects().len() as f64).sum());
-        let sds = terms.iter().flat_map(|term| {
-            term.log_sds()
-                .map(move |index| (index, term.count as f64 / directions, (rows / term.count as f64).ln()))
-        });
-        Some(Self { sigma, sds: sds.collect() })
+    pub fn new(terms: &[Groups], mode: &[f64]) -> Option<Self> {
+        let (sigma, rows) = (terms.first()?.sigma, terms[0].codes.len());
+        let directions = rows.max(terms.iter().map(|term| term.effects().len()).sum());
+        Some(Self { sigma, terms: terms.iter().map(|term| Term::new(term, directions, mode)).collect() })
     }
 
-    /// How far the log of the mean sd lies above that of sigma, given the ratios.
+    fn correlated(&self) -> impl Iterator<Item = &Term> {
+        self.terms.iter().filter(|term| term.size > 1)
+    }
+
+    /// How far the log of the mean sd lies above that of sigma, given the ratios to sigma.
     fn excess(&self, ratios: &[f64]) -> f64 {
-        let part = |&(index, share, size): &(usize, f64, f64)| {
-            0.5 * share * (2.0 * ratios[index] + size).exp().ln_1p()
-        };
-        self.sds.iter().map(part).sum()
+        self.terms.iter().map(|term| term.share * term.measure(Measure::Volume(1.0), ratios, None)).sum()
     }
 
     /// Replaces the log scales with their coordinates.
     pub fn encode(&self, x: &mut [f64]) {
-        self.sds.iter().for_each(|&(index, ..)| x[index] -= x[self.sigma]);
-        x[self.sigma] += self.excess(x);
+        if let Some(sigma) = self.sigma {
+            self.terms.iter().flat_map(Term::log_sds).for_each(|index| x[index] -= x[sigma]);
+            x[sigma] += self.excess(x);
+        }
+        for term in self.correlated() {
+            let (total, own) = (term.measure(Measure::Total, x, None), &mut x[term.log_sds()]);
+            let largest = own[term.largest];
+            own.iter_mut().for_each(|log_sd| *log_sd -= largest);
+            own[term.largest] = total;
+        }
     }
 
     /// The inverse of [`encode`](Self::encode).
     pub fn decode(&self, x: &mut [f64]) {
-        x[self.sigma] -= self.excess(x);
-        self.sds.iter().for_each(|&(index, ..)| x[index] += x[self.sigma]);
+        for term in self.correlated() {
+            let total = std::mem::take(&mut x[term.covariance.start + term.largest]);
+            let shift = total - term.measure(Measure::Total, x, None);
+            x[term.log_sds()].iter_mut().for_each(|log_sd| *log_sd += shift);
+        }
+        if let Some(sigma) = self.sigma {
+            x[sigma] -= self.excess(x);
+            self.terms.iter().flat_map(Term::log_sds).for_each(|index| x[index] += x[sigma]);
+        }
     }
 
     /// Turns a gradient in the log scales into one in their coordinates.
     pub fn pull_back(&self, parameters: &[f64], gradient: &mut [f64]) {
-        self.sds.iter().for_each(|&(index, ..)| gradient[self.sigma] += gradient[index]);
-        for &(index, share, size) in &self.sds {
-            let ratio = parameters[index] - parameters[self.sigma];
-            gradient[index] -= gradient[self.sigma] * share / (1.0 + (-2.0 * ratio - size).exp());
+        if let Some(sigma) = self.sigma {
+            self.terms.iter().flat_map(Term::log_sds).for_each(|index| gradient[sigma] += gradient[index]);
+            let volume = Measure::Volume((-2.0 * parameters[sigma]).exp());
+            for term in &self.terms {
+                term.measure(
+                    volume,
+                    parameters,
+                    Some(Sum { weight: -term.share * gradient[sigma], gradient }),
+                );
+            }
+        }
+        for term in self.correlated() {
+            let by_total: f64 = gradient[term.log_sds()].iter().sum();
+            term.measure(Measure::Total, parameters, Some(Sum { weight: -by_total, gradient }));
+            gradient[term.covariance.start + term.largest] = by_total;
         }
     }
 }

@@ -30,13 +30,14 @@ impl Mode {
 
 impl Density {
     fn mode_from(&mut self, mut x: Vec<f64>) -> Option<Mode> {
-        let root = linalg::cholesky(&self.maximise(&mut x, 0..self.scales().end)?)?;
+        let root = self.maximise(&mut x, 0..self.scales().end)?;
+        let root = linalg::cholesky(&linalg::product(&root.t(), &root))?;
         let log_mass = self.at(&x).0 + root.diag().ln().sum();
         log_mass.is_finite().then_some(Mode { x, root, log_mass })
     }
 
     /// Moves `x` into the dominant mode, and refuses a posterior in which a distant second one matters too.
-    pub(super) fn choose_mode(&mut self, x: &mut Vec<f64>) -> Result<()> {
+    pub(super) fn choose_mode(&mut self, x: &mut Vec<f64>) -> Result<Vec<Vec<f64>>> {
         let (scales, priors) = (self.scales(), self.priors.coefficients.clone());
         // A prior as wide as the default does not hide the data's mode, and keeps separated data in bounds.
         for prior in &mut self.priors.coefficients {
@@ -47,7 +48,7 @@ impl Density {
         }
         let data = self.mode_from(x.clone());
         self.priors.coefficients = priors;
-        let Some(data) = data else { return Ok(()) };
+        let Some(data) = data else { return Ok(Vec::new()) };
 
         let mut conflicts: Vec<(f64, Array1<f64>, f64)> = Vec::new();
         for (index, prior) in self.priors.coefficients.iter().enumerate() {
@@ -63,7 +64,7 @@ impl Density {
         conflicts.truncate(MOST_CONFLICTS);
         *x = data.x;
         if conflicts.is_empty() {
-            return Ok(());
+            return Ok(Vec::new());
         }
 
         // Let the data have their way; then each prior, with each scale in turn taking the strain.
@@ -80,7 +81,7 @@ impl Density {
         }
         let mut modes: Vec<Mode> = starts.into_iter().filter_map(|start| self.mode_from(start)).collect();
         modes.sort_by(|a, b| b.log_mass.total_cmp(&a.log_mass));
-        let Some((best, rivals)) = modes.split_first() else { return Ok(()) };
+        let Some((best, rivals)) = modes.split_first() else { return Ok(Vec::new()) };
         // A light mode matters if it is far enough away to change a variance.
         let matters = |rival: &Mode| {
             let distance = best.distance(&rival.x);
@@ -94,6 +95,6 @@ impl Density {
             ));
         }
         x.clone_from(&best.x);
-        Ok(())
+        Ok(rivals.iter().map(|rival| rival.x.clone()).collect())
     }
 }

@@ -41,6 +41,16 @@ impl Warp {
         ]
     }
 
+    /// The point that the map takes to `value`, by bisection.
+    pub fn inverse(&self, value: f64) -> f64 {
+        let (mut low, mut high) = (-1e9, 1e9);
+        for _ in 0..80 {
+            let middle = 0.5 * (low + high);
+            (low, high) = if self.at(middle)[0] < value { (middle, high) } else { (low, middle) };
+        }
+        low
+    }
+
     /// The map that carries a standard normal to the density whose log is `profile`, a list of increasing
     /// points with their values. `None` if the profile is too poor.
     pub fn fitted(profile: &[(f64, f64)]) -> Option<Self> {

@@ -14,13 +14,13 @@ use crate::simulate::{FAMILIES, table, uniform};
 
 const ROWS: usize = 70;
 
-fn reported(model: &Regression, x: &[f64]) -> Vec<f64> {
+pub fn reported(model: &Regression, x: &[f64]) -> Vec<f64> {
     let mut values = x.to_vec();
     model.evaluate(x, &mut values).unwrap();
     values
 }
 
-fn log_jacobian(model: &Regression, x: &[f64]) -> f64 {
+pub fn log_jacobian(model: &Regression, x: &[f64]) -> f64 {
     let mut jacobian = Array2::zeros((x.len(), x.len()));
     for (coordinate, mut row) in jacobian.rows_mut().into_iter().enumerate() {
         let [above, below] = [1e-5, -1e-5].map(|step| {
@@ -105,17 +105,18 @@ fn plain_posterior(model: &Regression, table: &Table, family: Family, values: &[
 fn the_coordinates_never_change_the_model() {
     let (table, mut draw) = (table(ROWS, 3), uniform(4));
     let stated = ["x ~ student_t(4, 0.2, 0.5)", "Intercept ~ normal(1, 8)"].map(String::from);
-    let variants: [(&str, Option<f64>, &[String]); 6] = [
+    let variants: [(&str, Option<f64>, &[String]); 7] = [
         ("", None, &[]),
         ("", Some(8.0), &[]),
         ("", None, &stated),
         ("+ (1 | g)", None, &["sd(g) ~ student_t(3, 0.1, 1)".into()]),
         ("+ (z | g) + (1 | h)", Some(8.0), &["sd(z:g) ~ normal(0, 2)".into()]),
         ("+ (z + x | g)", None, &stated),
+        ("+ (z + x | g) + (x | h)", None, &stated),
     ];
     for (family, link, response) in FAMILIES {
         let categorical = family == Family::Categorical;
-        for (groups, prior_sd, priors) in &variants[..if categorical { 2 } else { 6 }] {
+        for (groups, prior_sd, priors) in &variants[..if categorical { 2 } else { 7 }] {
             let formula = format!("{response} ~ x {} {groups}", if categorical { "" } else { "+ offset(z)" });
             let specification = Specification {
                 link,

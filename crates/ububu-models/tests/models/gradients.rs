@@ -7,7 +7,7 @@ use ububu_models::{Family, Regression, Specification};
 
 use crate::simulate::{FAMILIES, table, uniform};
 
-const RIGHT_SIDES: [&str; 9] = [
+const RIGHT_SIDES: [&str; 12] = [
     "1",
     "x * h + z + offset(z^2)",
     "0 + x + z",
@@ -17,6 +17,9 @@ const RIGHT_SIDES: [&str; 9] = [
     "z + (1 | g) + (1 + z | h)",
     "x + g * h + z",
     "g + x + I(z > 0) * factor(misses) + (z | h)",
+    "x + (z + x || g) + (1 | h / g)",
+    "0 + (z + x | h) + (z | g)",
+    "x * g * h + (1 | misses) + (z | class)",
 ];
 
 fn model(family: usize, right: usize, rows: usize, seed: u64) -> Regression {
@@ -34,7 +37,7 @@ fn model(family: usize, right: usize, rows: usize, seed: u64) -> Regression {
     Regression::new(&table(rows, seed), &specification).unwrap()
 }
 
-fn at(model: &Regression, x: &[f64]) -> (f64, Vec<f64>) {
+pub fn at(model: &Regression, x: &[f64]) -> (f64, Vec<f64>) {
     let mut gradient = vec![f64::NAN; x.len()];
     (model.log_density(x, &mut gradient).unwrap(), gradient)
 }
@@ -45,7 +48,7 @@ fn moved(x: &[f64], coordinate: usize, step: f64) -> Vec<f64> {
     x
 }
 
-fn check_gradient(model: &Regression, x: &[f64]) {
+pub fn check_gradient(model: &Regression, x: &[f64]) {
     const STEP: f64 = 1e-5;
     let (value, gradient) = at(model, x);
     assert!(value.is_finite());
@@ -64,7 +67,7 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn gradients_match_differences(family in 0..8usize, right in 0..9usize, rows in 100..700usize, seed in 0..1000u64) {
+    fn gradients_match_differences(family in 0..8usize, right in 0..RIGHT_SIDES.len(), rows in 100..700usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, rows, seed), uniform(seed + 1));
         check_gradient(&model, &model.initial_point().iter().map(|x| x + 2.0 * draw() - 1.0).collect::<Vec<_>>());
     }
@@ -80,7 +83,7 @@ proptest! {
     }
 
     #[test]
-    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..9usize, width in 1..12usize, seed in 0..1000u64) {
+    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..RIGHT_SIDES.len(), width in 1..12usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
         let points = Array2::from_shape_simple_fn((width, model.dim()), || draw() - 0.5);
         let (mut with, mut without, mut values) = (points.clone(), points.clone(), vec![0.0; width]);
@@ -94,7 +97,7 @@ proptest! {
     }
 
     #[test]
-    fn a_rough_gradient_is_near_the_exact_one_in_any_block(family in 1..8usize, right in 0..9usize, width in 1..40usize, seed in 0..1000u64) {
+    fn a_rough_gradient_is_near_the_exact_one_in_any_block(family in 1..8usize, right in 0..RIGHT_SIDES.len(), width in 1..40usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
         let points = Array2::from_shape_simple_fn((width, model.dim()), || 2.0 * draw() - 1.0);
         let block = rough(&model, &points);

@@ -1,0 +1,239 @@
+//! The quadratic approximations of the likelihood from which the effects' coordinates are made.
+//!
+//! The coefficients and the terms of the [`Joint`] map are the *head*. The other terms, the *tail*, have many groups,
+//! so their scales are well known. They are integrated out at the mode's scales for the head's sake, and each is
+//! centred on its exact mean given the head at those scales.
+
+use std::collections::HashMap;
+
+use ndarray::{Array1, Array2, Axis, s};
+use ububu_core::simd::add_scaled;
+use ububu_core::{linalg, row, row_mut};
+
+use super::covariance::Covariance;
+use super::gram::Gram;
+use super::groups::{Groups, MOST_EFFECTS};
+use super::joint::{Coefficients, Joint};
+use super::quadratic::{Entry, Quadratic, RIDGE};
+use super::root::Root;
+use super::tiles::{ROWS, Tiles};
+
+/// Conjugate gradients stop when each residual has fallen by this much, or after so many steps. What they leave
+/// undone costs speed only.
+const TOLERANCE: f64 = 1e-9;
+const MOST_STEPS: usize = 500;
+
+/// The log likelihood Σ pullᵢηᵢ − ½ weightᵢηᵢ², in the rows' linear predictors η.
+pub(super) struct Expansion {
+    pub pulls: Vec<f64>,
+    pub weights: Vec<f64>,
+}
+
+/// How the tail's mean follows the head. Each matrix has a row for each effect of the tail, and a column for each
+/// parameter of the head and then one for the pull.
+struct Response {
+    /// The likelihood's entries between the two.
+    coupling: Array2<f64>,
+    /// The tail's precision solved against them, and what that leaves of them.
+    solution: Array2<f64>,
+    residual: Array2<f64>,
+}
+
+impl Expansion {
+    /// Sets the likelihood of the joint map, and that of each later term, at these parameters.
+    pub fn approximate(
+        &self,
+        design: &Tiles,
+        terms: &mut [Groups],
+        joint: Option<&mut Joint>,
+        parameters: &[f64],
+    ) {
+        let quadratic =
+            |terms: &[Groups], weights: &[f64]| Quadratic::new(design, terms, weights, &self.pulls);
+        for index in 0..terms.len() {
+            terms[index].quadratic = quadratic(&terms[..=index], &self.weights);
+        }
+        let (first, tail) = terms.split_at(joint.as_ref().map_or(0, |joint| joint.terms));
+        let head = Vec::from_iter((0..design.columns).chain(first.iter().flat_map(Groups::effects)));
+        let response = (terms.len() > 1 && !tail.is_empty()).then(|| Response::new(&head, tail, parameters));
+        if let Some(joint) = joint {
+            let mut entries = Vec::from_iter(first.iter().flat_map(|term| term.quadratic.entries(term)));
+            let own_pulls =
+                first.iter().flat_map(|term| term.effects().zip(term.quadratic.pull.iter().copied()));
+            let mut pulls = Vec::from_iter(own_pulls);
+            let mut add_block = |block: Array2<f64>| {
+                for (i, own) in block.outer_iter().enumerate().take(block.ncols() - 1) {
+                    entries.extend((0..=i).map(|j| Entry { row: head[i], column: head[j], weight: own[j] }));
+                    pulls.push((head[i], own[block.ncols() - 1]));
+                }
+            };
+            if joint.coefficients == Coefficients::Whitened {
+                add_block(self.in_coefficients(design));
+            }
+            if let Some(Response { coupling, solution, residual }) = &response {
+                // The residual's part keeps the precision positive definite, however poor the solution is.
+                add_block(
+                    -linalg::product(&coupling.t(), solution) - linalg::product(&solution.t(), residual),
+                );
+            }
+            joint.set_likelihood(entries.into_iter(), pulls.into_iter());
+        }
+        let Some(Response { solution, .. }) = response else { return };
+        let start = tail[0].start;
+        for index in first.len()..terms.len() - 1 {
+            let mut weights = self.weights.clone();
+            for later in terms[index + 1..].iter().rev() {
+                absorb(&terms[index], later, parameters, &mut weights);
+            }
+            let (term, mut own) = (&terms[index], quadratic(&terms[..=index], &weights));
+            // Following a crossed term group by group would pin the mean of its effects, which the later terms free.
+            for earlier in terms[..index].iter().filter(|earlier| !is_nested(term, earlier)) {
+                own.ignore(earlier.effects());
+            }
+            let entries = own.entries(term).chain(prior_entries(term, parameters));
+            let pulls = product(&Vec::from_iter(entries.filter_map(|entry| entry.from(start))), &solution);
+            own.follow(&head, &pulls.slice(s![term.start - start..term.effects().end - start, ..]));
+            terms[index].quadratic = own;
+        }
+    }
+
+    /// The likelihood's precision in the coefficients, with their pull at its right.
+    fn in_coefficients(&self, design: &Tiles) -> Array2<f64> {
+        let (gram, mut spare) = (Gram::new(design), Vec::new());
+        let (mut sum, mut block) = (gram.start(), Array2::zeros((design.columns, design.columns + 1)));
+        for (tile, (weights, pulls)) in self.weights.chunks(ROWS).zip(self.pulls.chunks(ROWS)).enumerate() {
+            gram.add(
+                &mut sum,
+                tile,
+                &std::array::from_fn(|row| *weights.get(row).unwrap_or(&0.0)),
+                &mut spare,
+            );
+            for (column, strip) in design.tile(tile).iter().enumerate() {
+                block[(column, design.columns)] += ububu_core::simd::dot(&strip[..pulls.len()], pulls);
+            }
+        }
+        block.slice_mut(s![.., ..design.columns]).assign(&gram.finish(sum));
+        block
+    }
+}
+
+impl Response {
+    /// Solves by conjugate gradients, with each group's own block as the preconditioner.
+    fn new(head: &[usize], tail: &[Groups], parameters: &[f64]) -> Self {
+        let (start, end) = (tail[0].start, tail[tail.len() - 1].effects().end);
+        let (mut precision, mut inverses) = (Vec::new(), Vec::new());
+        let mut coupling = Array2::zeros((end - start, head.len() + 1));
+        for term in tail {
+            for entry in term.quadratic.entries(term).chain(prior_entries(term, parameters)) {
+                match head.binary_search(&entry.column) {
+                    Ok(column) => coupling[(entry.row - start, column)] += entry.weight,
+                    Err(_) => precision.extend(entry.from(start)),
+                }
+            }
+            for (effect, &pull) in term.effects().zip(&term.quadratic.pull) {
+                coupling[(effect - start, head.len())] = pull;
+            }
+            inverses
+                .extend(block_inverses(term, parameters).into_iter().filter_map(|entry| entry.from(start)));
+        }
+        let dots = |a: &Array2<f64>, b: &Array2<f64>| (a * b).sum_axis(Axis(0));
+        let (mut solution, mut residual) = (Array2::zeros(coupling.dim()), coupling.clone());
+        let mut direction = product(&inverses, &residual);
+        let mut sizes = dots(&residual, &direction);
+        let goals = &sizes * TOLERANCE.powi(2);
+        for _ in 0..MOST_STEPS {
+            let is_open = Vec::from_iter(sizes.iter().zip(&goals).map(|(size, goal)| size > goal));
+            if !is_open.contains(&true) {
+                break;
+            }
+            let ratios = |above: &Array1<f64>, below: &Array1<f64>| {
+                Array1::from_shape_fn(above.len(), |k| {
+                    if is_open[k] && below[k] > 0.0 { above[k] / below[k] } else { 0.0 }
+                })
+            };
+            let bent = product(&precision, &direction);
+            let lengths = ratios(&sizes, &dots(&direction, &bent));
+            solution += &(&direction * &lengths);
+            residual -= &(bent * &lengths);
+            let preconditioned = product(&inverses, &residual);
+            let next = dots(&residual, &preconditioned);
+            direction = preconditioned + direction * ratios(&next, &sizes);
+            sizes = next;
+        }
+        Self { coupling, solution, residual }
+    }
+}
+
+/// The symmetric matrix with this lower triangle, times some columns.
+fn product(entries: &[Entry], columns: &Array2<f64>) -> Array2<f64> {
+    let (mut sums, width) = (Array2::zeros(columns.dim()), columns.ncols());
+    let (from, to) = (ububu_core::flat(columns), ububu_core::flat_mut(&mut sums));
+    for &Entry { row, column, weight } in entries {
+        add_scaled(&mut to[row * width..][..width], weight, &from[column * width..]);
+        if row != column {
+            add_scaled(&mut to[column * width..][..width], weight, &from[row * width..]);
+        }
+    }
+    sums
+}
+
+/// The prior precision of one group's effects, over λ.
+fn prior_precision(term: &Groups, parameters: &[f64]) -> [[f64; MOST_EFFECTS]; MOST_EFFECTS] {
+    let inverse = Covariance::<MOST_EFFECTS>::new(&parameters[term.covariance()], term.size()).inverse_root();
+    let entry = |i: usize, j: usize| inverse.iter().map(|row| row[i] * row[j]).sum::<f64>();
+    std::array::from_fn(|i| std::array::from_fn(|j| entry(i, j) / term.precision(parameters)))
+}
+
+/// The lower triangle of that precision for all the groups.
+fn prior_entries(term: &Groups, parameters: &[f64]) -> impl Iterator<Item = Entry> {
+    let precision = prior_precision(term, parameters);
+    term.block_entries(move |_, i, j| precision[i][j])
+}
+
+/// The lower triangle of the inverse of each group's precision, given everything else.
+fn block_inverses(term: &Groups, parameters: &[f64]) -> Vec<Entry> {
+    let (size, prior) = (term.size(), prior_precision(term, parameters));
+    let mut inverses = Array2::zeros((term.count * size, size));
+    for group in 0..term.count {
+        let mut block = prior;
+        for i in 0..size {
+            (0..=i)
+                .for_each(|j| block[i][j] += term.quadratic.curvature[(i * size + j) * term.count + group]);
+            block[i][i] *= 1.0 + RIDGE;
+        }
+        let root = Root::new(&mut block, size);
+        for i in 0..size {
+            let column = root.solve_transposed(root.solve(std::array::from_fn(|k| f64::from(k == i))));
+            row_mut(&mut inverses, group * size + i).copy_from_slice(&column[..size]);
+        }
+    }
+    term.block_entries(|group, i, j| row(&inverses, group * size + i)[j]).collect()
+}
+
+/// Whether each group of `term` lies in one group of `outer`.
+fn is_nested(term: &Groups, outer: &Groups) -> bool {
+    let mut parents = vec![None; term.count];
+    term.codes
+        .iter()
+        .zip(&outer.codes)
+        .all(|(&code, parent)| *parents[code as usize].get_or_insert(parent) == parent)
+}
+
+/// Lowers the rows' weights by what the first effect of a `later` term could explain in place of `term`. That
+/// is much where the later groups are nested in these, and little where they are crossed with them.
+fn absorb(term: &Groups, later: &Groups, parameters: &[f64], weights: &mut [f64]) {
+    let variance = later.precision(parameters) * (2.0 * parameters[later.covariance]).exp();
+    let (mut information, mut cells) = (vec![0.0; later.count], HashMap::<_, (f64, f64)>::new());
+    let cell = |row: usize| (term.codes[row], later.codes[row]);
+    for (row, weight) in weights.iter().enumerate() {
+        let (value, sums) = (later.columns.get(row, 0), cells.entry(cell(row)).or_default());
+        information[later.codes[row] as usize] += weight * value * value;
+        *sums = (sums.0 + weight, sums.1 + weight * value);
+    }
+    for (row, weight) in weights.iter_mut().enumerate().filter(|(_, weight)| **weight > 0.0) {
+        let (total, along) = cells[&cell(row)];
+        let explained =
+            variance * along * along / total / (1.0 + variance * information[later.codes[row] as usize]);
+        *weight *= (1.0 - explained).max(0.0);
+    }
+}
