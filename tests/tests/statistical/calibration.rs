@@ -29,7 +29,7 @@ fn kinks_wells_and_boundaries_are_covered() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn real_posteriors_are_covered_needs_shared_data() {
+fn real_posteriors_are_covered_needs_data() {
     assert_calibrated(["kilpisjarvi", "eight_schools"], 60);
 }
 

@@ -48,7 +48,7 @@ fn every_gradient_is_right_but_the_wrong_one() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn the_gradients_of_real_posteriors_are_right_needs_shared_data() {
+fn the_gradients_of_real_posteriors_are_right_needs_data() {
     for case in cases().into_iter().filter(reads_data) {
         let error = gradient_error(&*case.problem().target);
         assert!(error <= 1e-6, "{}: {error}", case.name);
@@ -71,7 +71,7 @@ fn assert_agree(label: &str, ours: &[Truth], theirs: &[Truth], slack: f64) {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn truths_agree_with_the_published_references_needs_shared_data() {
+fn truths_agree_with_the_published_references_needs_data() {
     for name in POSTERIORDB {
         let problem = case(name).problem();
         let truth = problem.truth();
@@ -111,7 +111,7 @@ fn truths_agree_with_a_second_quadrature_of_the_density() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn a_scale_mixture_agrees_with_a_quadrature_of_the_density_needs_shared_data() {
+fn a_scale_mixture_agrees_with_a_quadrature_of_the_density_needs_data() {
     let problem = case("kidiq").problem();
     let axes = [Axis::even(-15.0, 67.0, 180), Axis::even(0.2, 1.02, 180), Axis::even(2.68, 3.12, 16)];
     assert_agree("kidiq", &problem.truth(), &quadrature(&axes, integrand(&*problem.target)), 1e-6);
@@ -130,7 +130,7 @@ fn importance_sampling_agrees_with_quadrature() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn importance_sampling_agrees_with_a_scale_mixture_needs_shared_data() {
+fn importance_sampling_agrees_with_a_scale_mixture_needs_data() {
     assert_importance_sampling_agrees("eight_schools");
 }
 

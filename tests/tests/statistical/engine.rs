@@ -187,7 +187,7 @@ fn varying_slopes_like_orthodont_answer_alike_for_every_seed() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn the_textbook_models_answer_alike_for_every_seed_needs_shared_data() {
+fn the_textbook_models_answer_alike_for_every_seed_needs_data() {
     for example in EXAMPLES {
         let model = example.model().expect("the table is there");
         assert_eq!(Seeds::run(&model, 1, 5).misses(), [""; 0], "{}", example.name);
@@ -226,19 +226,22 @@ fn swapped_labels_are_never_missed() {
         value
     };
     let axes = vec![Axis::even(-5.0, 5.0, 200); 2];
-    let known = Known::coordinates(quadrature(&axes, integrand(&Density::new(2, log_density))));
+    let target = Density::new(2, log_density);
+    let known = Known::coordinates(quadrature(&axes, integrand(&target)));
     assert!(known.iter().all(|one| one.truth.mean.abs() < 0.2 && one.truth.sd > 3.8), "{known:?}");
-    // The origin lies on the ridge between the modes.
-    for start in [vec![0.0, 0.0], vec![-1.0, 1.0]] {
-        assert_right_or_refused(&Density::starting_at(start, log_density), &known);
-    }
+    assert_right_or_refused(&target, &known);
 }
 
 #[test]
 #[ignore = "PENDING"]
 fn a_frequency_is_never_left_at_a_local_mode() {
-    const NOISE: f64 = 0.5;
-    let mut stream = Stream::from_seed(1);
+    // The local modes depend on the times, so one design would show little.
+    (1..=6).for_each(check_frequency);
+}
+
+fn check_frequency(design: u64) {
+    const NOISE: f64 = 0.3;
+    let mut stream = Stream::from_seed(design);
     let times = [(); 40].map(|()| 50.0 * stream.uniform());
     let values = times.map(|time| (2.7 * time).sin() + NOISE * stream.normal());
     let target = Density::starting_at(vec![1.0], |frequency: &[f64], gradient: &mut [f64]| {

@@ -54,7 +54,6 @@ fn random_mixtures_are_right_or_refused() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn simulated_regressions_are_calibrated() {
     assert_calibrated(Family::Regressions, 40, 20);
 }
@@ -88,15 +87,13 @@ fn a_bias_fails_every_family() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_bias_too_small_for_any_one_run_to_show_fails_the_coverage() {
-    let mut fits = right_fits(Family::Mixed, 20);
+    let mut fits = right_fits(Family::Regressions, 20);
     fits.iter_mut().flat_map(|fit| quantities(&mut fit.run)).for_each(|one| shift(one, 1.5 * one.se));
-    assert_eq!(failures(Family::Mixed, &fits), [Failure::MeanCoverage]);
+    assert_eq!(failures(Family::Regressions, &fits), [Failure::MeanCoverage]);
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_posterior_that_both_runs_get_wrong_fails_the_simulation() {
     let mut fits = right_fits(Family::Regressions, 40);
     let normal = Normal::standard();
@@ -114,7 +111,6 @@ fn a_posterior_that_both_runs_get_wrong_fails_the_simulation() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn five_refusals_in_a_thousand_fail_only_a_family_that_is_owed_answers() {
     let mut scores = vec![right_fits(Family::Gaussians, 1)[0].score(); 1000];
     let is_failed =
@@ -126,11 +122,10 @@ fn five_refusals_in_a_thousand_fail_only_a_family_that_is_owed_answers() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn intervals_that_never_miss_fail_the_coverage() {
-    let mut fit = right_fits(Family::Mixed, 3).remove(0);
+    let mut fit = right_fits(Family::Regressions, 1).remove(0);
     quantities(&mut fit.run).iter_mut().for_each(|one| (one.ci_low, one.ci_high) = (-1e9, 1e9));
-    let failures = Verdict::new(Family::Mixed, &vec![fit.score(); 1000]).failures;
+    let failures = Verdict::new(Family::Regressions, &vec![fit.score(); 1000]).failures;
     assert!(failures.contains(&Failure::MeanCoverage));
 }
 

@@ -19,7 +19,7 @@ fn regressions_agree_with_numpyro() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn regressions_agree_with_numpyro_needs_shared_data() {
+fn regressions_agree_with_numpyro_needs_data() {
     assert_agree(true);
 }
 
@@ -57,7 +57,7 @@ fn a_slightly_wrong_prior_would_not_agree() {
 
 #[test]
 #[ignore = "needs the public data in ../shared"]
-fn german_credit_agrees_with_its_reference_needs_shared_data() {
+fn german_credit_agrees_with_its_reference_needs_data() {
     let data = "../shared/data/german_credit.csv";
     let text = std::fs::read(root().join(data).with_extension("reference.json")).unwrap();
     let reference: Value = serde_json::from_slice(&text).unwrap();
