@@ -1,5 +1,6 @@
 //! The `ububu` command.
 
+mod allocator;
 mod arguments;
 mod claims;
 mod estimating;
@@ -26,6 +27,7 @@ use ububu::{Error, Result};
 use ububu_job::Report;
 
 fn main() -> ExitCode {
+    allocator::note_limit();
     let matches = Command::command().get_matches();
     let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     execute(command, &matches).unwrap_or_else(Outcome::from).code().into()

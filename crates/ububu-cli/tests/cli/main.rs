@@ -1,6 +1,7 @@
 //! Tests of the binary, as a user runs it.
 
 mod awkward;
+mod batch;
 mod commands;
 mod football;
 mod help;
