@@ -16,6 +16,9 @@ pub struct Arguments {
     /// The data, in Stan's JSON format; `-` is standard input
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
+    /// Initial values for some or all of the parameters, in the same format, on their constrained scale
+    #[arg(long, value_name = "FILE")]
+    init: Option<PathBuf>,
     /// Estimate the generated quantities too
     #[arg(long)]
     generated: bool,
@@ -25,7 +28,7 @@ pub struct Arguments {
 }
 
 impl From<Arguments> for Stan {
-    fn from(Arguments { program, data, generated, only }: Arguments) -> Self {
-        Self { program, data, data_json: None, generated, only }
+    fn from(Arguments { program, data, init, generated, only }: Arguments) -> Self {
+        Self { program, data, data_json: None, init, init_json: None, generated, only }
     }
 }

@@ -70,7 +70,7 @@ impl Task {
 fn inputs(model: &mut Model) -> Vec<&mut PathBuf> {
     match model {
         Model::Fit(fit) => fit.predict.iter_mut().chain([&mut fit.data]).collect(),
-        Model::Stan(stan) => stan.data.iter_mut().chain([&mut stan.program]).collect(),
+        Model::Stan(stan) => stan.data.iter_mut().chain(&mut stan.init).chain([&mut stan.program]).collect(),
         Model::Example(Example::Football { data }) => vec![data],
         _ => Vec::new(),
     }

@@ -64,7 +64,7 @@ impl Job {
             Model::Stan(stan) => stan.run(&self.options, observer),
             Model::Example(example) => example.run(&self.options, observer),
         }?;
-        if !matches!(&self.model, Model::Stan(Stan { data_json: Some(_), .. })) {
+        if !matches!(&self.model, Model::Stan(stan) if stan.has_text()) {
             report.job.iter_mut().for_each(|job| job.model = Some(self.model.clone()));
         }
         Ok(report)

@@ -1,4 +1,4 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use ububu::{Error, Observer, Result};
@@ -19,6 +19,12 @@ pub struct Stan {
     /// The same JSON as text, in place of a file. A report does not repeat it.
     #[serde(default, skip_serializing)]
     pub data_json: Option<String>,
+    /// A file of initial values for some or all of the parameters, in the same format, on their constrained scale.
+    #[serde(default, serialize_with = "crate::paths::lossy_option", skip_serializing_if = "Option::is_none")]
+    pub init: Option<PathBuf>,
+    /// The same JSON as text, in place of a file. A report does not repeat it.
+    #[serde(default, skip_serializing)]
+    pub init_json: Option<String>,
     /// Whether to estimate the generated quantities too.
     #[serde(default)]
     pub generated: bool,
@@ -28,19 +34,34 @@ pub struct Stan {
 }
 
 impl Stan {
+    /// Whether a report could not name all that defines the job.
+    pub(crate) fn has_text(&self) -> bool {
+        self.data_json.is_some() || self.init_json.is_some()
+    }
+
     pub(crate) fn run(&self, options: &Options, observer: &dyn Observer) -> Result<Report> {
-        let data = match (&self.data, &self.data_json) {
-            (None, None) => Data::default(),
-            (Some(path), None) => Data::open(path)?,
-            (None, Some(text)) => Data::from_json(text)?,
-            _ => return Err(Error::Input("give the data either as a file or as text, not both".into())),
-        };
+        if self.data == self.init && self.data.as_deref() == Some(Path::new("-")) {
+            return Err(Error::Input(
+                "standard input cannot hold both the data and the initial values".into(),
+            ));
+        }
+        let data = values("the data", self.data.as_deref(), self.data_json.as_deref())?.unwrap_or_default();
+        let init = values("the initial values", self.init.as_deref(), self.init_json.as_deref())?;
         observer.phase("compiling");
         let program = Program::open(&self.program, &|| observer.cancelled())?;
         observer.phase("building the model");
         let selection = Selection { generated: self.generated, only: self.only.clone() };
-        let posterior = Posterior::new(&program, &data, &selection)?;
+        let posterior = Posterior::with_init(&program, &data, &selection, init.as_ref())?;
         let report = options.estimate(&posterior, None, posterior.fingerprint(), observer)?;
-        Ok(report.with_notes(posterior.notes().to_vec()))
+        Ok(report.with_notes(posterior.notes()))
+    }
+}
+
+fn values(what: &str, path: Option<&Path>, text: Option<&str>) -> Result<Option<Data>> {
+    match (path, text) {
+        (None, None) => Ok(None),
+        (Some(path), None) => Data::open(path).map(Some),
+        (None, Some(text)) => Data::from_json(text).map(Some),
+        _ => Err(Error::Input(format!("give {what} either as a file or as text, not both"))),
     }
 }

@@ -1,8 +1,11 @@
-"""Stan programs. The manual's is the only one compiled here, since each takes many seconds."""
+"""Stan programs. Each takes many seconds to compile, so these are the manual's and one of the command's tests."""
 
 import json
 import pickle
 import re
+import signal
+import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +19,8 @@ import ububu
 from ububu._stan import stan_json
 
 DATA = {"N": 6, "events": [2, 0, 3, 1, 4, 2], "years": [1.0, 0.5, 2.0, 1.0, 2.5, 1.0]}
+AWKWARD = Path(__file__).parents[3] / "tests" / "stan" / "awkward.stan"
+NORMAL = {"centre": 0, "spread": 1, "width": np.inf, "fault": 0, "edge": 1, "N": 2}
 
 
 @pytest.fixture
@@ -53,6 +58,32 @@ def test_faults_are_named(program: Path) -> None:
         ububu.stan("absent.stan")
     with pytest.raises(TypeError, match="dict or a path"):
         ububu.stan(program, [1, 2])
+
+
+def test_initial_values_come_from_a_dict_or_a_file(cmdstan: None, tmp_path: Path) -> None:
+    far = NORMAL | {"centre": 55, "spread": 0.5, "width": 5}
+    with pytest.raises(ValueError, match="`init=`"):
+        ububu.stan(AWKWARD, far)
+    with pytest.raises(TypeError, match="init must be a dict or a path"):
+        ububu.stan(AWKWARD, far, init=54)
+    (tmp_path / "init.json").write_text('{"x": 54}')
+    for init in ({"x": np.float64(54)}, tmp_path / "init.json"):
+        x = ububu.stan(AWKWARD, far, init=init, only="x", seed=1)["x"]
+        assert abs(x.mean - 55) < 4 * x.se
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "message"),
+    [(1, 1, "x is over the edge"), (4, 1, "the Stan model crashed"), (0, -signal.SIGABRT, "")],
+)
+def test_only_a_models_own_crash_is_laid_to_it(cmdstan: None, fault: int, code: int, message: str) -> None:
+    call = f"ububu.stan({str(AWKWARD)!r}, {NORMAL | {'fault': fault}}, only='x', seed=1)"
+    script = f"import os, resource, ububu\nfrom math import inf\n{call}\n"
+    script += "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\nos.abort()"
+    outcome = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert outcome.returncode == code
+    assert message in outcome.stderr
+    assert ("crashed" in outcome.stderr) == (fault == 4)
 
 
 def test_data_take_stans_forms() -> None:

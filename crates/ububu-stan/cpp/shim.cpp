@@ -1,24 +1,27 @@
 // The part of BridgeStan's C interface that ububu calls, around the model that stanc wrote to model.hpp.
 //
 // It does only what ububu asks of that interface: the data are JSON text and not a path, `propto` and `jacobian`
-// are taken as true, and `print` writes nowhere.
+// are taken as true, and `print` writes nowhere. It adds two things: a failure's status says whether it is a rejection,
+// and initial values may leave parameters out. It is C++14, which older releases of CmdStan ask for.
 
-namespace stan::model {
+namespace stan {
+namespace model {
 // Stan's own base class has virtual functions for a dozen forms of the density, and each would be compiled.
 template <class Model>
 struct plain_base {
   explicit plain_base(std::size_t dim) : num_params_r__(dim) {}
   std::size_t num_params_r__;
 };
-}  // namespace stan::model
+}  // namespace model
 
-namespace stan::math {
+namespace math {
 // Nothing would read a `profile` statement's timings, and older releases keep them in a map that threads race for.
 template <class Scalar>
 struct no_profile {
   no_profile(const char*, profile_map&) {}
 };
-}  // namespace stan::math
+}  // namespace math
+}  // namespace stan
 
 #define profile no_profile
 #define model_base_crtp plain_base
@@ -26,6 +29,9 @@ struct no_profile {
 #include "model.hpp"
 
 std::unique_ptr<stan::io::var_context> read_json(const char* text);
+std::unique_ptr<stan::io::var_context> read_initial_values(const char* text, const std::vector<std::string>& names,
+                                                           const std::vector<std::vector<std::size_t>>& shapes,
+                                                           const std::vector<double>& defaults);
 
 namespace {
 
@@ -35,18 +41,25 @@ std::string joined(const std::vector<std::string>& names) {
   return text;
 }
 
-// Returns 0, or else -1 with the exception's text in `*error`.
+// BridgeStan's own status is 0 or -1.
+enum Status { SUCCESS = 0, REJECTION = 1, FAULT = 2 };
+
+// Puts any exception's text in `*error`. Stan's samplers take a `std::domain_error`, and nothing else, as a rejection:
+// see `update_potential_gradient` in stan/mcmc/hmc/hamiltonians/base_hamiltonian.hpp.
 template <class Work>
 int guarded(char** error, const Work& work) noexcept {
   try {
     work();
-    return 0;
+    return SUCCESS;
+  } catch (const std::domain_error& exception) {
+    if (error) *error = strdup(exception.what());
+    return REJECTION;
   } catch (const std::exception& exception) {
     if (error) *error = strdup(exception.what());
   } catch (...) {
     if (error) *error = strdup("an exception of unknown type");
   }
-  return -1;
+  return FAULT;
 }
 
 // One thread's tape and buffers, which keep their memory between calls.
@@ -153,6 +166,22 @@ int bs_param_constrain(const bs_model* model, bool transformed, bool generated, 
     Eigen::Map<const Eigen::VectorXd> in(point, model->stan.num_params_r__);
     Eigen::Map<Eigen::VectorXd> out(values, model->counts[transformed][generated]);
     model->stan.write_array_impl(rng ? *rng : unused, in, own.integers, out, transformed, generated, nullptr);
+  });
+}
+
+// A parameter that `json` leaves out keeps the value that it has at `point`.
+int bs_param_unconstrain_json(const bs_model* model, const char* json, double* point, char** error) {
+  std::vector<double> defaults(model->counts[false][false], std::numeric_limits<double>::quiet_NaN());
+  // A unit vector has no value at the origin, which matters only if it is left out.
+  bs_param_constrain(model, false, false, point, defaults.data(), nullptr, nullptr);
+  return guarded(error, [&] {
+    std::vector<std::string> names;
+    std::vector<std::vector<std::size_t>> shapes;
+    model->stan.get_param_names(names, false, false);
+    model->stan.get_dims(shapes, false, false);
+    std::vector<double> unconstrained(model->stan.num_params_r__);
+    model->stan.transform_inits_impl(*read_initial_values(json, names, shapes, defaults), unconstrained, nullptr);
+    std::copy(unconstrained.begin(), unconstrained.end(), point);
   });
 }
 

@@ -59,6 +59,22 @@ impl CmdStan {
         self.root.join("bin").join(format!("stanc{}", std::env::consts::EXE_SUFFIX))
     }
 
+    /// The compiler's option for the C++ standard: that of the last `CXXFLAGS_LANG` in the user's `make/local`, or
+    /// else of the first in Stan Math's defaults.
+    pub(crate) fn standard(&self) -> Result<String> {
+        const DEFAULTS: &str = "stan/lib/stan_math/make/compiler_flags";
+        let named_in = |file: &str| {
+            let text = std::fs::read(self.root.join(file)).unwrap_or_default();
+            let standard = |line: &str| {
+                let setting = line.split('#').next()?.split_once("CXXFLAGS_LANG")?.1.split_once('=')?.1;
+                setting.split_whitespace().rfind(|word| word.starts_with("-std=")).map(str::to_owned)
+            };
+            Vec::from_iter(String::from_utf8_lossy(&text).lines().filter_map(standard))
+        };
+        let standard = named_in("make/local").pop().or_else(|| named_in(DEFAULTS).into_iter().next());
+        standard.ok_or_else(|| input!("{} names no C++ standard", self.root.join(DEFAULTS).display()))
+    }
+
     /// The folder of a library that comes with Stan Math, whatever its version.
     pub(crate) fn bundled(&self, name: &str) -> Result<PathBuf> {
         let folders = ["stan/lib/stan_math/lib", "stan/lib"].map(|folder| self.root.join(folder));

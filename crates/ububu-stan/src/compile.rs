@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use ububu_core::{Error, Fingerprint, Result};
 
-use crate::cache::{self, Cancelled, Step, claim, make, store, unwritable};
+use crate::cache::{self, Cancelled, Step, claim, is_whole, make, store, unwritable};
 use crate::cmdstan::children;
 use crate::{CmdStan, input, variable};
 
@@ -76,35 +76,34 @@ impl<'a> Source<'a> {
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
 
-    /// The path of the program's library, which is built unless the cache has it.
+    /// The path of the program's library, which is built unless the cache has it whole.
     ///
     /// The compiler is no part of its key, so a node that has none can use what another built.
     pub fn library(&self, canonical: &str, cancelled: Cancelled<'_>) -> Result<PathBuf> {
         let own_flags = variable("UBUBU_STAN_FLAGS").unwrap_or_default().to_string_lossy().into_owned();
         let flags = format!("{FLAGS} {own_flags}");
-        let recipe =
-            [&self.cmdstan.version, ARCH, OS, &flags].into_iter().chain(SOURCES.map(|source| source.1));
+        let standard = self.cmdstan.standard()?;
+        let recipe = [&self.cmdstan.version, ARCH, OS, &standard, &flags]
+            .into_iter()
+            .chain(SOURCES.map(|source| source.1));
         let recipe = recipe.fold(Fingerprint::default(), Fingerprint::with);
         // The name and the lines of the text appear in the model's own messages.
         let key = recipe.clone().with(&*self.name()).with(&self.text).with(canonical);
         let root = cache::root()?;
         let library = root.join(format!("{key}.{DLL_EXTENSION}"));
-        if library.exists() {
+        if is_whole(&library) {
             return Ok(library);
         }
         let _claim = claim(&library, cancelled)?;
-        if !library.exists() {
+        if !is_whole(&library) {
             let scratch = tempfile::tempdir_in(&root).map_err(unwritable(&root))?;
             let code = scratch.path().join("model.hpp");
             self.stanc(&[&format!("--o={}", code.display())])?;
             fs::read_to_string(&code)
                 .and_then(|text| fs::write(&code, without_final(&text)))
                 .map_err(unwritable(&code))?;
-            let built = Compiler::new(&self.cmdstan, flags, recipe, &root)?.build(
-                scratch.path(),
-                &library,
-                cancelled,
-            );
+            let compiler = Compiler::new(&self.cmdstan, standard, flags, recipe, &root)?;
+            let built = compiler.build(scratch.path(), &library, cancelled);
             // A terminal's Ctrl-C reaches the compiler too, which may be the first to stop.
             built.map_err(|error| if cancelled() { Error::Interrupted } else { error })?;
         }
@@ -130,19 +129,27 @@ struct Compiler<'a> {
     cmdstan: &'a CmdStan,
     /// The program and any words after it, as in `ccache g++`.
     words: Vec<String>,
+    standard: String,
     flags: String,
     includes: Vec<PathBuf>,
     shared: PathBuf,
 }
 
 impl<'a> Compiler<'a> {
-    fn new(cmdstan: &'a CmdStan, flags: String, recipe: Fingerprint, root: &Path) -> Result<Self> {
+    fn new(
+        cmdstan: &'a CmdStan,
+        standard: String,
+        flags: String,
+        recipe: Fingerprint,
+        root: &Path,
+    ) -> Result<Self> {
         let name = variable("CXX").map_or("c++".into(), |name| name.to_string_lossy().into_owned());
         let words = match Path::new(&name).is_file() || name.trim().is_empty() {
             true => vec![name],
             false => name.split_whitespace().map(str::to_owned).collect(),
         };
-        let mut own = Self { cmdstan, words, flags, includes: cmdstan.includes()?, shared: PathBuf::new() };
+        let mut own =
+            Self { cmdstan, words, standard, flags, includes: cmdstan.includes()?, shared: PathBuf::new() };
         let version = own.ask(&["--version"])?.unwrap_or_default();
         if own.ask(&[FAST_THREAD_LOCALS, "-Werror", "-E", "-x", "c++", "-"])?.is_some() {
             own.flags = format!("{FAST_THREAD_LOCALS} {}", own.flags);
@@ -168,7 +175,7 @@ impl<'a> Compiler<'a> {
 
     fn compile(&self, language: &str, source: &Path) -> Command {
         let mut command = self.command();
-        command.args(self.flags.split_whitespace()).args((language != "c").then_some("-std=c++17"));
+        command.args((language != "c").then_some(&self.standard)).args(self.flags.split_whitespace());
         for folder in [&self.shared].into_iter().chain(&self.includes) {
             command.arg("-I").arg(folder);
         }
@@ -176,18 +183,29 @@ impl<'a> Compiler<'a> {
         command
     }
 
-    /// Builds `library` from the `model.hpp` in `scratch`.
-    fn build(&self, scratch: &Path, library: &Path, cancelled: Cancelled<'_>) -> Result<()> {
+    /// Makes whatever is missing or damaged of the files that every model needs.
+    fn prepare(&self, cancelled: Cancelled<'_>) -> Result<()> {
         let at = |name: &str| self.shared.join(name);
-        SOURCES.iter().try_for_each(|(name, text)| store(&at(name), text))?;
-        for header in TBB_HEADERS.split_whitespace() {
-            store(&at(&format!("tbb/{header}.h")), "#include \"../serial_tbb.hpp\"\n")?;
+        let _claim = claim(&at("common"), cancelled)?;
+        let stand_in = |header| (at(&format!("tbb/{header}.h")), "#include \"../serial_tbb.hpp\"\n");
+        let sources = SOURCES.map(|(name, text)| (at(name), text));
+        for (path, text) in sources.into_iter().chain(TBB_HEADERS.split_whitespace().map(stand_in)) {
+            if !fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+                // Clang refuses a precompiled header whose sources were written again.
+                _ = fs::remove_file(at("prelude.hpp.gch"));
+                store(&path, text)?;
+            }
         }
         let mut reader = self.compile("c++", &at("data.cpp"));
         reader.arg("-O1");
-        let common =
-            [(at("prelude.hpp.gch"), self.compile("c++-header", &at("prelude.hpp"))), (at("data.o"), reader)];
-        claim(&at("common"), cancelled).and_then(|_claim| make(common, cancelled))?;
+        let prelude = self.compile("c++-header", &at("prelude.hpp"));
+        make([(at("prelude.hpp.gch"), prelude), (at("data.o"), reader)], cancelled)
+    }
+
+    /// Builds `library` from the `model.hpp` in `scratch`.
+    fn build(&self, scratch: &Path, library: &Path, cancelled: Cancelled<'_>) -> Result<()> {
+        let at = |name: &str| self.shared.join(name);
+        self.prepare(cancelled)?;
 
         let (object, mut command) = (scratch.join("model.o"), self.compile("c++", &at("shim.cpp")));
         command.arg("-include").arg(at("prelude.hpp")).arg("-I").arg(scratch);

@@ -11,7 +11,7 @@ use crate::input;
 /// Stan's reader recurses, so deeper brackets than these could overflow the stack.
 const DEEPEST: usize = 100;
 
-/// The values of a program's `data` block, in Stan's JSON format. The default holds none.
+/// The values of a program's `data` block, or its initial values, in Stan's JSON format. The default holds none.
 #[derive(Clone, Debug)]
 pub struct Data {
     pub(crate) json: CString,
@@ -39,17 +39,17 @@ impl Data {
         if !json.starts_with('{') {
             let start: String = json.chars().take(20).collect();
             return Err(input!(
-                "the data must be a JSON object, such as {{\"N\": 3}}, but they begin {start:?}"
+                "the values must be a JSON object, such as {{\"N\": 3}}, but they begin {start:?}"
             ));
         }
         if !json.ends_with('}') {
-            return Err(input!("the data do not end with `}}`, so they may have been cut short"));
+            return Err(input!("the values do not end with `}}`, so they may have been cut short"));
         }
         if depth(json) > DEEPEST {
-            return Err(input!("the data's brackets are nested more than {DEEPEST} deep"));
+            return Err(input!("the brackets are nested more than {DEEPEST} deep"));
         }
         let json = CString::new(json)
-            .map_err(|error| input!("the data hold a NUL at byte {}", error.nul_position()))?;
+            .map_err(|error| input!("the values hold a NUL at byte {}", error.nul_position()))?;
         Ok(Self { json })
     }
 }

@@ -11,17 +11,24 @@
 //! let posterior = Posterior::new(&program, &Data::open(Path::new("data.json"))?, &Selection::default())?;
 //! # Ok::<(), ububu_core::Error>(())
 //! ```
+//!
+//! On Unix, the first call of a model installs handlers for the signals of a crash. One inside a model ends the
+//! process with a message and code 1. Any other goes to the handler that was there before.
 
+mod bulk;
 mod cache;
 mod cmdstan;
 mod compile;
+mod crash;
 mod data;
+mod failure;
 mod library;
 mod names;
 mod outline;
 mod posterior;
 mod program;
 mod reported;
+mod start;
 
 pub use cmdstan::CmdStan;
 pub use data::Data;

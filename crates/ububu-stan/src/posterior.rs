@@ -1,10 +1,14 @@
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use ububu_core::{Fingerprint, ModelError, Quantities, Result, Stream, Target, Written};
+use ububu_core::{Fingerprint, ModelError, Quantities, Result, Target, Written};
 
+use crate::bulk::Bulk;
+use crate::failure::{Failure, Kind};
 use crate::library::Instance;
 use crate::names::spelt;
 use crate::reported::Reported;
+use crate::start::find_start;
 use crate::{Data, Program, Selection, input};
 
 /// Random numbers in `transformed data` are part of the posterior, so they must not vary with a run's seed.
@@ -16,82 +20,77 @@ thread_local! {
 }
 
 /// A Stan program with its data. Its coordinates are Stan's unconstrained ones, and its quantities have Stan's
-/// names and scales. Where the program rejects a point or fails, the density is zero.
+/// names and scales.
+///
+/// Where the program rejects a point, the density is zero. Any other failure is an error, unless it lies so far out
+/// that no sampler would meet it.
 pub struct Posterior {
-    instance: Instance,
+    bulk: Bulk,
     coordinates: Vec<String>,
-    start: Vec<f64>,
     reported: Reported,
     is_random: bool,
     fingerprint: Fingerprint,
+    /// Whether a failure of [unknown kind](Kind::Unknown) has cut off a part of the posterior.
+    is_cut: AtomicBool,
 }
 
 impl Posterior {
     /// Has Stan check the data, and finds a point where the density is finite.
     pub fn new(program: &Program, data: &Data, selection: &Selection) -> Result<Self> {
+        Self::with_init(program, data, selection, None)
+    }
+
+    /// As [`new`](Self::new), with initial values for some or all of the parameters, on their constrained scale.
+    pub fn with_init(
+        program: &Program,
+        data: &Data,
+        selection: &Selection,
+        init: Option<&Data>,
+    ) -> Result<Self> {
         let instance = Instance::new(program.library, &data.json, DATA_SEED)?;
         if instance.dim == 0 {
             return Err(input!("the program has no parameters, so there is no posterior to estimate"));
         }
-        let start = find_start(&instance)?;
-        let reported = Reported::new(&instance, &program.outline, selection, &start)?;
+        let start = find_start(&instance, init)?;
+        let bulk = Bulk::new(instance, start);
+        let reported = Reported::new(&bulk, &program.outline, selection)?;
+        let texts = [data].into_iter().chain(init).map(|values| values.json.as_bytes());
         Ok(Self {
-            coordinates: instance.coordinates(),
+            coordinates: bulk.instance.coordinates(),
             is_random: reported.blocks.generated && program.outline.may_draw,
-            fingerprint: program.fingerprint.clone().with(data.json.as_bytes()),
-            instance,
-            start,
+            fingerprint: texts.fold(program.fingerprint.clone(), Fingerprint::with),
+            is_cut: AtomicBool::new(false),
+            bulk,
             reported,
         })
     }
 
-    /// What the user should know of the quantities.
-    pub fn notes(&self) -> &[String] {
-        &self.reported.notes
+    /// What the user should know of the quantities, and of the calls so far.
+    pub fn notes(&self) -> Vec<String> {
+        let cut = "the library refused points near the posterior, which got zero density as for a `reject`. \
+                   BridgeStan does not tell that from a `fatal_error`: run the Stan file to be sure";
+        let cut = self.is_cut.load(Ordering::Relaxed).then(|| cut.to_owned());
+        self.reported.notes.iter().cloned().chain(cut).collect()
     }
 
-    /// Names the program and the data. The program's comments and layout do not count.
+    /// Names the program, the data and any initial values. The program's comments and layout do not count.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint.clone()
     }
 
-    fn write(&self, x: &[f64], seed: u32, values: &mut [f64]) -> Result<(), String> {
+    fn write(&self, x: &[f64], seed: u32, values: &mut [f64]) -> Result<(), Failure> {
         let Reported { values: wanted, blocks, .. } = &self.reported;
-        let count = self.instance.count(*blocks);
+        let count = self.bulk.instance.count(*blocks);
         if count == wanted.len() {
-            return self.instance.constrain(*blocks, x, seed, values);
+            return self.bulk.instance.constrain(*blocks, x, seed, values);
         }
         WRITTEN.with_borrow_mut(|written| {
             written.resize(count, 0.0);
-            self.instance.constrain(*blocks, x, seed, written)?;
+            self.bulk.instance.constrain(*blocks, x, seed, written)?;
             values.iter_mut().zip(wanted).for_each(|(value, wanted)| *value = written[wanted.place]);
             Ok(())
         })
     }
-}
-
-/// The origin if the density and its gradient are finite there. If not, tries random points as Stan does, and
-/// then wider ones.
-fn find_start(instance: &Instance) -> Result<Vec<f64>> {
-    const RADII: [f64; 3] = [2.0, 6.0, 20.0];
-    const TRIES: usize = 100;
-    let mut gradient = vec![0.0; instance.dim];
-    let mut check = |point: &[f64]| match instance.log_density(point, &mut gradient)? {
-        value if !value.is_finite() => Err(format!("the log density is {value}")),
-        _ if !gradient.iter().all(|slope| slope.is_finite()) => Err("the gradient is not finite".to_owned()),
-        _ => Ok(()),
-    };
-    let origin = vec![0.0; instance.dim];
-    let Err(cause) = check(&origin) else { return Ok(origin) };
-    let mut stream = Stream::from_seed(0);
-    let draw = |radius: f64| Vec::from_iter(origin.iter().map(|_| radius * (2.0 * stream.uniform() - 1.0)));
-    let mut points = RADII.into_iter().flat_map(|radius| [radius; TRIES]).map(draw);
-    points.find(|point| check(point).is_ok()).ok_or_else(|| {
-        input!(
-            "the density is zero at all {} starting points tried. At the first: {cause}",
-            1 + RADII.len() * TRIES
-        )
-    })
 }
 
 impl Target for Posterior {
@@ -100,18 +99,25 @@ impl Target for Posterior {
     }
 
     fn dim(&self) -> usize {
-        self.instance.dim
+        self.bulk.instance.dim
     }
 
     fn log_density(&self, x: &[f64], gradient: &mut [f64]) -> Result<f64, ModelError> {
-        Ok(self.instance.log_density(x, gradient).unwrap_or_else(|_| {
+        self.bulk.instance.log_density(x, gradient).or_else(|Failure { kind, message }| {
+            match kind {
+                Kind::Fault if !self.bulk.is_remote(x) => return Err(message.into()),
+                Kind::Unknown if !self.is_cut.load(Ordering::Relaxed) && !self.bulk.is_remote(x) => {
+                    self.is_cut.store(true, Ordering::Relaxed);
+                }
+                _ => {}
+            }
             gradient.fill(0.0);
-            f64::NEG_INFINITY
-        }))
+            Ok(f64::NEG_INFINITY)
+        })
     }
 
     fn initial_point(&self) -> Vec<f64> {
-        self.start.clone()
+        self.bulk.start.clone()
     }
 
     fn name(&self, coordinate: usize) -> String {
@@ -138,7 +144,7 @@ impl Quantities for Posterior {
 
     fn evaluate_seeded(&self, x: &[f64], seed: u64, values: &mut [f64]) -> Result<(), ModelError> {
         // The interface takes 32 bits.
-        self.write(x, seed as u32, values).or_else(|message| {
+        self.write(x, seed as u32, values).or_else(|Failure { message, .. }| {
             // Tuning may look outside the support. Inside it, a failure leaves a quantity with no mean.
             if self.log_density(x, &mut vec![0.0; x.len()])?.is_finite() {
                 return Err(format!(

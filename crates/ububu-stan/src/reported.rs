@@ -1,9 +1,10 @@
 //! Which of a model's values are reported.
 
-use ububu_core::{Result, Stream};
+use ububu_core::Result;
 
+use crate::bulk::Bulk;
 use crate::input;
-use crate::library::{Blocks, Instance};
+use crate::library::Blocks;
 use crate::names::{in_list, is_within, listed, spelt, variable};
 use crate::outline::Outline;
 
@@ -42,8 +43,8 @@ pub(crate) struct Reported {
 }
 
 impl Reported {
-    /// The density must be finite at `start`.
-    pub fn new(instance: &Instance, outline: &Outline, selection: &Selection, start: &[f64]) -> Result<Self> {
+    pub fn new(bulk: &Bulk, outline: &Outline, selection: &Selection) -> Result<Self> {
+        let instance = &bulk.instance;
         let parameters = instance.count(Blocks::default());
         let transformed = instance.count(Blocks { transformed: true, generated: false }) - parameters;
         let value = |(place, flat): (usize, &String)| {
@@ -68,42 +69,43 @@ impl Reported {
             generated.for_each(|value| value.place -= transformed);
         }
         let mut own = Self { values, blocks, notes: Vec::new() };
-        own.leave_out_undefined(instance, start, &selection.wanted())?;
+        if blocks.transformed || blocks.generated {
+            own.leave_out_undefined(bulk, &selection.wanted())?;
+        }
         Ok(own)
     }
 
     /// Programs often leave part of a matrix unassigned, which makes it NaN, or hold the logarithm of a zero.
-    /// A value that is `named` in full stays, since it may be defined only where the posterior lies.
-    fn leave_out_undefined(&mut self, instance: &Instance, start: &[f64], named: &[String]) -> Result<()> {
-        const PROBES: u32 = 16;
-        let mut undefined = vec![true; instance.count(self.blocks)];
-        let (mut written, mut stream, mut has_run) =
-            (vec![0.0; undefined.len()], Stream::from_seed(0), false);
-        for seed in 0..PROBES {
-            let spread = f64::from(seed) / f64::from(PROBES);
-            let point: Vec<_> = start.iter().map(|x| x + spread * stream.normal()).collect();
-            if instance.constrain(self.blocks, &point, seed, &mut written).is_ok() {
-                undefined
+    /// A value that is `named` in full stays, since the user would rather have an error than go without it.
+    fn leave_out_undefined(&mut self, bulk: &Bulk, named: &[String]) -> Result<()> {
+        let mut written = vec![0.0; bulk.instance.count(self.blocks)];
+        let mut is_defined = vec![false; written.len()];
+        let mut has_run = false;
+        // Most programs are settled at the peak, and need no chain.
+        let others = std::iter::once_with(|| bulk.points()).flatten().map(Vec::as_slice);
+        for (seed, point) in (0..).zip([bulk.peak()].into_iter().chain(others)) {
+            if bulk.instance.constrain(self.blocks, point, seed, &mut written).is_ok() {
+                is_defined
                     .iter_mut()
                     .zip(&written)
-                    .for_each(|(undefined, value)| *undefined &= !value.is_finite());
+                    .for_each(|(defined, value)| *defined |= value.is_finite());
                 has_run = true;
             }
-            if !undefined.contains(&true) {
+            if self.values.iter().all(|value| is_defined[value.place]) {
                 break;
             }
         }
         let dropped: Vec<_> = self
             .values
-            .extract_if(.., |value| has_run && undefined[value.place] && !named.contains(&value.name))
+            .extract_if(.., |value| has_run && !is_defined[value.place] && !named.contains(&value.name))
             .collect();
         let names = listed(&Vec::from_iter(dropped.iter().map(|value| value.name.as_str())));
         if self.values.is_empty() {
             return Err(input!(
-                "nothing is left to estimate: NaN or infinite at every point tried are {names}"
+                "nothing is left to estimate: NaN or infinite where the posterior lies are {names}"
             ));
         } else if !dropped.is_empty() {
-            self.notes.push(format!("left out, as NaN or infinite at every point tried: {names}"));
+            self.notes.push(format!("left out, as NaN or infinite where the posterior lies: {names}"));
         }
         Ok(())
     }

@@ -1,10 +1,12 @@
 // A library with BridgeStan's interface and habits, for one parameter: sigma is lognormal, with the data's `mu`.
 // It prints to standard output until it has a callback, and its generated quantity needs a generator.
+// Where sigma is over 4 it fails with the message in FAILURE. It crashes once the file that CRASH_AFTER names exists.
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void (*printer)(const char*, size_t);
 
@@ -48,9 +50,21 @@ int bs_param_constrain(double* mu, bool transformed, bool generated, const doubl
   return 0;
 }
 
+int bs_param_unconstrain_json(double* mu, const char* json, double* x, char** error) {
+  double sigma = NAN;
+  sscanf(json, "{\"sigma\": %lf}", &sigma);
+  *x = log(sigma);
+  return 0;
+}
+
 int bs_log_density_gradient(double* mu, bool propto, bool jacobian, const double* x, double* value,
                             double* gradient, char** error) {
   print();
+  if (getenv("CRASH_AFTER") && access(getenv("CRASH_AFTER"), F_OK) == 0) *(volatile int*)NULL = 0;
+  if (getenv("FAILURE") && *x > log(4)) {
+    *error = strdup(getenv("FAILURE"));
+    return -1;
+  }
   *value = -8 * (*x - *mu) * (*x - *mu) - (jacobian ? 0 : *x);
   *gradient = -16 * (*x - *mu) - (jacobian ? 0 : 1);
   return 0;

@@ -15,7 +15,7 @@ from ._callbacks import Compiled
 from ._options import Options, Path, checked, encoded, listed
 from ._result import Result
 from ._run import announced, run
-from ._stan import stan_json
+from ._stan import stan_values
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -126,6 +126,7 @@ def stan(
     program: Path,
     data: Mapping[str, Any] | Path | None = None,
     *,
+    init: Mapping[str, Any] | Path | None = None,
     generated: bool = False,
     only: str | Iterable[str] | None = None,
     **options: Unpack[Options],
@@ -135,19 +136,15 @@ def stan(
     Args:
         program: A Stan file, which your CmdStan compiles once, or a library that BridgeStan built.
         data: A dict of numbers, lists and arrays, or the path of a file in Stan's JSON format.
+        init: Initial values for some or all of the parameters, in the same forms, on their constrained scale.
         generated: Whether to estimate the generated quantities too.
         only: The only variables or elements to estimate, such as `"beta"` or `"M[2,1]"`.
         **options: See `Options`.
     """
     settings = checked("stan", options, stan.__annotations__)
     model = {"program": os.fspath(program), "generated": generated, "only": listed("only", only)}
-    if isinstance(data, Mapping):
-        model["data_json"] = stan_json(data)
-    elif isinstance(data, (str, os.PathLike)):
-        model["data"] = data
-    elif data is not None:
-        raise TypeError(f"data must be a dict or a path, but it is a {type(data).__name__}")
-    return run(partial(_native.stan, encoded(model)), settings, inputs=[program, data])
+    model |= stan_values("data", data) | stan_values("init", init)
+    return run(partial(_native.stan, encoded(model)), settings, inputs=[program, data, init])
 
 
 def load(path: Path) -> Result:

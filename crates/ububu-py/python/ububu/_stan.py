@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
+
+
+def stan_values(keyword: str, values: object) -> dict[str, Any]:
+    """The job's field for `data=` or `init=`."""
+    if isinstance(values, Mapping):
+        return {f"{keyword}_json": stan_json(values)}
+    if values is None or isinstance(values, (str, os.PathLike)):
+        return {keyword: values}
+    raise TypeError(f"{keyword} must be a dict or a path, but it is a {type(values).__name__}")
 
 
 def stan_json(data: Mapping[str, Any]) -> str:
@@ -29,4 +39,4 @@ def _plain(name: str, value: object) -> object:
             return _plain(name, array.tolist())
     elif isinstance(value, Iterable) and not isinstance(value, (str, bytes, set)):
         return [_plain(name, part) for part in value]
-    raise TypeError(f"Stan's data must be numbers, but {name!r} holds {value!r:.80}")
+    raise TypeError(f"Stan's values must be numbers, but {name!r} holds {value!r:.80}")
