@@ -12,15 +12,6 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
-/// Whether a data file is there. If it is not, this says that its test is skipped.
-pub fn is_present(path: &str) -> bool {
-    let present = root().join(path).exists();
-    if !present {
-        eprintln!("skipped: {path} is absent");
-    }
-    present
-}
-
 pub fn ububu(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ububu"));
     command.current_dir(root()).args(arguments);
