@@ -1,8 +1,10 @@
 //! The options of `ububu fit`.
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Args, Command};
 use ububu_job::Fit;
 use ububu_models::{Decimal, Family, Link, Specification};
 
@@ -16,7 +18,7 @@ pub struct Regression {
     #[arg(long, allow_hyphen_values = true)]
     formula: String,
     /// The distribution of the response
-    #[arg(long, default_value_t, value_parser = one_of::<Family>(Family::NAMES.to_vec()))]
+    #[arg(long, default_value_t, value_parser = FamilyParser)]
     family: Family,
     /// The link, if not the family's usual one
     #[arg(long, value_parser = one_of::<Link>(Link::NAMES.to_vec()))]
@@ -36,6 +38,27 @@ pub struct Regression {
     /// The decimal mark, for a table that leaves it in doubt
     #[arg(long, value_name = "MARK", value_parser = one_of::<Decimal>(["point", "comma"]))]
     decimal: Option<Decimal>,
+}
+
+/// Lists the families in the help, but also takes their other spellings, and words its own suggestions.
+#[derive(Clone)]
+struct FamilyParser;
+
+impl TypedValueParser for FamilyParser {
+    type Value = Family;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        argument: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<Family, clap::Error> {
+        (|name: &str| name.parse::<Family>()).parse_ref(command, argument, value)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        Some(Box::new(Family::NAMES.iter().map(PossibleValue::new)))
+    }
 }
 
 impl From<Regression> for Fit {

@@ -4,7 +4,7 @@ use std::time::Instant;
 use rayon::ThreadPoolBuilder;
 use serde::{Deserialize, Serialize};
 use ububu::{Error, Fingerprint, Observer, Quantities, Result};
-use ububu_models::{Decimal, Regression, Specification, Table};
+use ububu_models::{Decimal, Departures, Regression, Specification, Table};
 
 use crate::{Options, RegressionReport, Report};
 
@@ -44,6 +44,36 @@ pub fn read_table(path: &Path, decimal: Option<Decimal>, options: &Options) -> R
     pool.map_err(|error| Error::Threads(error.to_string()))?.install(|| Table::open(path, decimal))
 }
 
+/// What defines a regression, beside its tables. Where the model is what the legacy rules make, its fingerprint is
+/// the specification's own, as in format 1.
+#[derive(Serialize)]
+struct Description<'a> {
+    #[serde(flatten)]
+    specification: &'a Specification,
+    departures: Option<&'a Departures>,
+}
+
+/// Adds to the refusal of a checkpoint or a plan how to go on with it, if the legacy rules made its model.
+fn with_way_back(error: Error, description: Description, data: Fingerprint, options: &Options) -> Error {
+    let (Error::Input(message), Some(departures)) = (&error, description.departures) else { return error };
+    let legacy = data.with_fields(&options.estimates).with_fields(description.specification).to_string();
+    // A stored file holds its fingerprint as text.
+    let is_legacy = |path: &PathBuf| {
+        let bytes = std::fs::read(options.expand(path)).unwrap_or_default();
+        bytes.windows(legacy.len()).any(|window| window == legacy.as_bytes())
+    };
+    if !options.checkpoint.iter().chain(&options.use_plan).any(is_legacy) {
+        return error;
+    }
+    let parts: Vec<String> = departures.keys().take(3).map(|part| part.escape_debug().to_string()).collect();
+    let more = if departures.len() > parts.len() { ", and more" } else { "" };
+    Error::Input(format!(
+        "{message}\nThe file's model differs from this one in {}{more}. To go on with that model, add --legacy-rules \
+         (in Python, legacy_rules=True) to the options that made the file",
+        parts.join(", ")
+    ))
+}
+
 /// Fits a regression to a table in memory, and predicts any `new_rows`. The tables are freed before the run.
 pub fn fit(
     table: Table,
@@ -64,7 +94,12 @@ pub fn fit(
     let building = clock.elapsed().as_secs_f64();
 
     let further = predictions.as_ref().map(|predictions| predictions as &dyn Quantities);
-    let mut report = options.estimate_described(&model, further, data, specification, observer)?;
+    let departures = model.departures();
+    let description =
+        Description { specification, departures: (!departures.is_empty()).then_some(&departures) };
+    let mut report = options
+        .estimate_described(&model, further, data.clone(), &description, observer)
+        .map_err(|error| with_way_back(error, description, data, options))?;
     let estimates = &mut report.estimates;
     estimates.seconds += building;
     let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();

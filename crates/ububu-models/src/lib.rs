@@ -13,5 +13,6 @@ mod regression;
 mod table;
 
 pub use derived::Derived;
+pub use design::rules::{Departures, Labelling};
 pub use regression::{Distribution, Family, Link, Predictions, Prior, Regression, Specification};
 pub use table::{Column, Decimal, Table};

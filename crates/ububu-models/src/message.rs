@@ -24,15 +24,30 @@ pub(crate) fn listed(names: &[impl AsRef<str>]) -> String {
     }
 }
 
-/// The known name nearest to a misspelt one, or else the choices.
+/// The known name that a wrong one is a slip for, or a part of, or else the choices.
 pub(crate) fn suggestion(wrong: &str, known: &[impl AsRef<str>]) -> String {
     let simplified = |name: &str| name.chars().take(100).flat_map(char::to_lowercase).collect::<String>();
-    let wrong = simplified(wrong);
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&wrong, &simplified(name));
-    let scored = known.iter().rev().map(|name| (likeness(name.as_ref()), name.as_ref()));
-    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, name)) if likeness >= 0.5 => format!("did you mean {}?", quoted(name)),
-        _ => format!("the choices are {}", listed(known)),
+    let words = |name: &str| -> Vec<String> {
+        name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(simplified).collect()
+    };
+    let (wrong_words, wrong) = (words(wrong), simplified(wrong));
+    let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &simplified(name));
+    // A slip changes at most a third of a name, and neither adds a function nor drops one.
+    let is_slip = |name: &&str| {
+        3 * distance(name) <= wrong.chars().count().max(name.chars().count())
+            && name.contains('(') == wrong.contains('(')
+    };
+    let is_fuller = |name: &&str| {
+        let own = words(name);
+        !wrong_words.is_empty() && wrong_words.iter().all(|word| own.contains(word))
+    };
+    let names = || known.iter().map(AsRef::as_ref);
+    let fuller: Vec<&str> = names().filter(is_fuller).collect();
+    match (&fuller[..], names().filter(is_slip).min_by_key(|name| distance(name))) {
+        (_, Some(name)) if distance(name) == 0 => format!("did you mean {}?", quoted(name)),
+        (&[name], _) | ([], Some(name)) => format!("did you mean {}?", quoted(name)),
+        ([], None) => format!("the choices are {}", listed(known)),
+        (several, _) => format!("did you mean one of {}?", listed(several)),
     }
 }
 

@@ -10,8 +10,10 @@ use crate::report::exception;
 #[derive(FromPyObject)]
 pub enum Encoded<'py> {
     Numbers(PyReadonlyArray1<'py, f64>),
-    /// Distinct texts, each row's index into them or −1, and whether they are declared to be categories.
-    Coded(Vec<String>, PyReadonlyArray1<'py, i64>, bool),
+    /// Truth values as 0 and 1, or −1 where one is missing.
+    Logical(PyReadonlyArray1<'py, i8>),
+    /// Distinct texts, each row's index into them or −1, and what they are: `text`, `labels` or `ordered`.
+    Coded(Vec<String>, PyReadonlyArray1<'py, i64>, String),
     /// The number of rows, and why they cannot be used.
     Unreadable(usize, String),
 }
@@ -23,10 +25,17 @@ impl Encoded<'_> {
     fn column(self) -> Column {
         match self {
             Self::Numbers(values) => Column::numbers(values.as_array().to_vec()),
-            Self::Coded(texts, codes, is_categorical) => {
+            Self::Logical(values) => {
+                Column::logical(values.as_array().iter().map(|&value| (value >= 0).then_some(value == 1)))
+            }
+            Self::Coded(texts, codes, kind) => {
                 let codes = codes.as_array();
                 let cells = codes.iter().map(|&code| texts.get(code as usize).map_or("", String::as_str));
-                if is_categorical { Column::labels(cells) } else { Column::from_text(cells) }
+                match kind.as_str() {
+                    "ordered" => Column::categories(&texts, codes.iter().map(|&code| code as usize)),
+                    "labels" => Column::labels(cells),
+                    _ => Column::from_text(cells),
+                }
             }
             Self::Unreadable(rows, problem) => Column::unreadable(rows, problem),
         }

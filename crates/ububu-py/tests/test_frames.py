@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import ububu
 
 ROWS = 240
-FORMULA = "y ~ x + count + flag + region + digits + factor(account)"
+FORMULA = "y ~ x + count + flag + count:x:flag + region + digits + factor(account)"
 
 
 def lists() -> dict[str, list]:
@@ -55,14 +56,14 @@ FRAMES = {
     "pandas nullable": nullable,
     "pandas arrow": lambda table: nullable(table).convert_dtypes(dtype_backend="pyarrow"),
     "pandas categories": lambda table: nullable(table).astype(
-        {"region": pd.CategoricalDtype(["south", "unused", "Åland", "north", "a, b"]), "account": "category"}
+        {"region": pd.CategoricalDtype(["a, b", "unused", "north", "south", "Åland"]), "account": "category"}
     ),
     "pandas columns": lambda table: {name: pd.array(values) for name, values in table.items()},
     "pandas lists": lambda table: {name: list(pd.array(values)) for name, values in table.items()},
     "polars": pl.DataFrame,
     "polars categories": lambda table: pl.DataFrame(table).cast({"region": pl.Categorical}),
     "polars enum": lambda table: pl.DataFrame(table).cast(
-        {"region": pl.Enum(["south", "unused", "Åland", "north", "a, b"])}
+        {"region": pl.Enum(["a, b", "unused", "north", "south", "Åland"])}
     ),
     "polars columns": lambda table: pl.DataFrame(table).to_dict(),
 }
@@ -75,7 +76,7 @@ def test_a_frame_gives_the_numbers_of_its_file(kind: str, command: Callable, tmp
         csv.writer(file).writerows([table, *zip(*table.values(), strict=True)])
     expected = command("fit", "table.csv", "--formula", FORMULA, "--seed", 1)
     result = ububu.fit(FORMULA, FRAMES[kind](table), seed=1)
-    assert len(result) == 11
+    assert len(result) == 13
     assert result.to_dict()["quantities"] == expected["quantities"]
     assert result.messages == expected["messages"]
 
@@ -122,7 +123,37 @@ def test_the_layout_of_an_array_changes_nothing() -> None:
 def test_categories_that_look_like_numbers_are_a_factor(categories: list) -> None:
     frame = pd.DataFrame({"y": np.sin(np.arange(30)), "g": [1, 2, 10] * 10})
     expected = ububu.fit("y ~ factor(g)", frame, seed=1)
-    assert ububu.fit("y ~ g", frame.assign(g=pd.Categorical(categories * 10)), seed=1) == expected
+    assert ububu.fit("y ~ g", frame.assign(g=pd.Categorical(categories * 10, categories)), seed=1) == expected
+
+
+ARMS = ["case", "control"] * 20
+ORDERED = {
+    "pandas": lambda: pd.Categorical(ARMS, ["control", "case"]),
+    "arrow": lambda: pd.Series(
+        pd.arrays.ArrowExtensionArray(pa.array(pd.Categorical(ARMS, ["control", "case"], ordered=True)))
+    ),
+    "polars": lambda: pl.Series(ARMS, dtype=pl.Enum(["control", "case"])),
+}
+
+
+@pytest.mark.parametrize("kind", ORDERED)
+def test_a_declared_order_holds(kind: str) -> None:
+    frame = {"arm": ORDERED[kind](), "x": np.sin(np.arange(40)) + np.equal(ARMS, "case")}
+    predictor = ububu.fit("x ~ arm", frame, seed=1)
+    assert predictor["arm[case]"].q_low > 0
+    assert "the base level of arm is control" in predictor.messages
+    assert ububu.fit("arm ~ x", frame, family="bernoulli", seed=1)["x"].q_low > 0
+
+
+@pytest.mark.parametrize("build", [dict, pd.DataFrame, pl.DataFrame])
+def test_distinct_strings_never_merge(build: Callable) -> None:
+    plots = ["1.1", "1.10", "007", "7", "100", "1E2"]
+    noise = np.random.default_rng(3).normal(size=60)
+    result = ububu.fit(
+        "y ~ (1 | plot)", build({"plot": plots * 10, "y": np.arange(60) % 6 * 5 + noise}), seed=1
+    )
+    assert [name for name in result if name.startswith("plot")] == [f"plot[{plot}]" for plot in plots]
+    assert result["sigma"].q_low < 1 < result["sigma"].q_high
 
 
 def test_awkward_labels() -> None:

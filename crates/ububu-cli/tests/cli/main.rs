@@ -10,6 +10,7 @@ mod manual;
 mod outputs;
 mod page;
 mod plan;
+mod priors;
 mod references;
 mod signals;
 mod stan;

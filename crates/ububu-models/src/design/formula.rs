@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use ububu_core::Result;
 
-use crate::expression::{Expression, Kind, Operator, Source};
+use super::frame::{known_column, unknown_column};
+use super::rules::Rules;
+use crate::expression::{Expression, Kind, Operator, Source, essence};
 
 /// The most terms that a formula may expand to.
 const MOST_TERMS: usize = 10_000;
@@ -26,10 +28,12 @@ pub(crate) type Term = Vec<usize>;
 pub(crate) type Terms = Vec<Term>;
 
 /// `(effects | factors)`.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct Grouping {
     pub effects: Terms,
     pub factors: Term,
+    /// False for `(effects || factors)`.
+    pub correlated: bool,
 }
 
 #[derive(Debug)]
@@ -40,11 +44,25 @@ pub(crate) struct Formula {
     pub fixed: Terms,
     pub groupings: Vec<Grouping>,
     pub offsets: Vec<Expression>,
+    pub rules: Rules,
 }
 
 impl Formula {
     /// Parses a formula, in which `.` stands for the named `columns` that are not otherwise spoken for.
-    pub fn parse(text: &str, columns: &[String]) -> Result<Self> {
+    pub fn parse(text: &str, columns: &[String], rules: Rules) -> Result<Self> {
+        let formula = Self::expand(text, columns, rules.legacy)?;
+        let is_same = |legacy: Self| {
+            legacy.fixed == formula.fixed
+                && legacy.groupings == formula.groupings
+                && legacy.offsets.len() == formula.offsets.len()
+        };
+        if !Self::expand(text, columns, true).is_ok_and(is_same) {
+            rules.depart("the terms of the formula", "");
+        }
+        Ok(Self { rules, ..formula })
+    }
+
+    fn expand(text: &str, columns: &[String], legacy: bool) -> Result<Self> {
         let source = Source::new("formula", text);
         let whole = source.parse(0, &[])?;
         let (response, right) = whole.sides_of(Operator::Tilde).ok_or_else(|| {
@@ -58,6 +76,7 @@ impl Formula {
             None if part.call_of("offset").is_some() => taken.extend(names_in(part)),
             None => {}
         });
+        let taken: Vec<&String> = taken.into_iter().filter_map(|name| known_column(name, columns)).collect();
         let mut expander = Expander {
             formula: Self {
                 source,
@@ -66,10 +85,14 @@ impl Formula {
                 fixed: Vec::new(),
                 groupings: Vec::new(),
                 offsets: Vec::new(),
+                rules: Rules::default(),
             },
             columns,
-            dot: columns.iter().filter(|name| !name.is_empty() && !taken.contains(&name.as_str())).collect(),
+            dot: columns.iter().filter(|name| !name.is_empty() && !taken.contains(name)).collect(),
             indices: HashMap::new(),
+            legacy,
+            intercept: true,
+            subtracting: false,
         };
         expander.formula.fixed = expander.predictor(right, true)?;
         Ok(expander.formula)
@@ -115,6 +138,13 @@ struct Expander<'a> {
     columns: &'a [String],
     dot: Vec<&'a String>,
     indices: HashMap<String, usize>,
+    /// Under the legacy rules the intercept is a term like any other, so brackets confine `- 1`, and `(1 + x):z`
+    /// has the term `z`.
+    legacy: bool,
+    /// As in R, the last 0 or 1 in a predictor decides this, however deep in brackets it stands.
+    intercept: bool,
+    /// Whether the part in hand is being taken away, which makes a 1 act as a 0.
+    subtracting: bool,
 }
 
 impl Expander<'_> {
@@ -124,8 +154,12 @@ impl Expander<'_> {
 
     /// A sum, which has an intercept unless it says otherwise.
     fn predictor(&mut self, sum: &Expression, outermost: bool) -> Result<Terms> {
-        let mut terms = vec![Vec::new()];
+        let outer = std::mem::replace(&mut self.intercept, true);
+        let mut terms = if self.legacy { vec![Vec::new()] } else { Vec::new() };
         self.add(&mut terms, sum, true, outermost)?;
+        if std::mem::replace(&mut self.intercept, outer) && !self.legacy {
+            terms.push(Vec::new());
+        }
         let mut terms = distinct(terms);
         terms.sort_by_key(Vec::len);
         Ok(terms)
@@ -140,17 +174,32 @@ impl Expander<'_> {
                     self.add(terms, operand, adding == (*operator == Operator::Plus), outermost)
                 });
             }
-            Kind::Negative(inner) => return self.add(terms, inner, !adding, outermost),
+            Kind::Negative(inner) if self.legacy => return self.add(terms, inner, !adding, outermost),
+            // A sign takes its operand away from nothing, which matters only to the intercept.
+            Kind::Negative(inner) => return self.add(&mut Vec::new(), inner, !adding, false),
             Kind::Number(value) if *value == 0.0 || *value == 1.0 => {
+                if !self.legacy {
+                    self.intercept = (adding != self.subtracting) == (*value == 1.0);
+                    return Ok(());
+                }
                 (vec![Vec::new()], adding == (*value == 1.0))
             }
             Kind::Call(name, _) if name == "offset" && outermost && adding => {
-                let offset = self.formula.source.argument(part)?.clone();
-                self.formula.offsets.push(offset);
+                let Formula { source, offsets, .. } = &mut self.formula;
+                let offset = source.argument(part)?;
+                let is_same = |other| essence(&source.spelling(other)).eq(essence(&source.spelling(offset)));
+                if self.legacy || !offsets.iter().any(is_same) {
+                    offsets.push(offset.clone());
+                }
                 return Ok(());
             }
             Kind::Parentheses(inner) if outermost && adding && self.grouping(inner)? => return Ok(()),
-            _ => (self.expand(part)?, adding),
+            _ => {
+                self.subtracting ^= !adding;
+                let expanded = self.expand(part)?;
+                self.subtracting ^= !adding;
+                (expanded, adding)
+            }
         };
         if adding {
             terms.extend(changed);
@@ -179,9 +228,8 @@ impl Expander<'_> {
         }
         self.check_size(self.formula.groupings.len() + groups.len() * effects.len(), inner)?;
         for factors in groups {
-            for effects in effects.chunks(if correlated.is_some() { effects.len() } else { 1 }) {
-                self.formula.groupings.push(Grouping { effects: effects.to_vec(), factors: factors.clone() });
-            }
+            let correlated = correlated.is_some();
+            self.formula.groupings.push(Grouping { effects: effects.clone(), factors, correlated });
         }
         Ok(true)
     }
@@ -195,8 +243,8 @@ impl Expander<'_> {
                 Ok(columns.iter().map(|column| vec![self.variable(column, true)]).collect())
             }
             Kind::Call(name, _) if name == "offset" => self.refuse(part, "an offset can only be added"),
-            Kind::Name(name) if !self.columns.contains(name) => {
-                Err(super::frame::unknown_column(&self.formula.source, part, name, self.columns))
+            Kind::Name(name) if known_column(name, self.columns).is_none() => {
+                Err(unknown_column(&self.formula.source, part, name, self.columns))
             }
             Kind::Name(_) | Kind::Call(..) => Ok(vec![vec![self.variable(part, false)]]),
             Kind::Parentheses(inner) => self.expand(inner),
@@ -241,6 +289,9 @@ impl Expander<'_> {
             };
         }
         let right = self.expand(operand)?;
+        if !self.legacy && (left.is_empty() || right.is_empty()) {
+            return self.refuse(operand, "one side of this product has no terms");
+        }
         Ok(distinct(match operator {
             Operator::Colon => cross(self, &left, &right)?,
             Operator::Times => {

@@ -6,59 +6,28 @@ use std::collections::HashMap;
 
 use ububu_core::{Error, Result};
 
-use crate::expression::{Expression, Kind, Operator, Source, not};
+use super::factor::Factor;
+use super::labels::{Trained, composed};
+use super::rules::Rules;
+use crate::expression::{Expression, Kind, Source, not};
 use crate::message::{input, quoted, suggestion};
-use crate::table::{Column, MISSING, Table, Values};
+use crate::table::{Column, Labels, Origin, Table, Values};
 
-/// The mean and sd that each `scale()` found in the training rows, by its place in the formula.
-pub(crate) type Scalings = HashMap<usize, (f64, f64)>;
-
-/// Levels in sorted order, and the level of each row.
-#[derive(Clone, Debug)]
-pub(crate) struct Factor {
-    pub levels: Vec<String>,
-    pub codes: Vec<u32>,
+/// What the training rows settle for new ones.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Scalings {
+    /// The mean and sd that each `scale()` found, by its place in the formula.
+    moments: HashMap<usize, (f64, f64)>,
+    /// By the name of the column.
+    pub(super) levels: HashMap<String, Trained>,
 }
 
-impl Factor {
-    /// The factor of the `labels` that `codes` use. Numbers sort by value, and before words.
-    fn new(labels: &[String], codes: Vec<u32>) -> Self {
-        let mut used = vec![false; labels.len()];
-        codes.iter().for_each(|&code| used[code as usize] = true);
-        let value = |index: usize| labels[index].parse().unwrap_or(f64::NAN);
-        let mut order: Vec<(f64, usize)> =
-            (0..labels.len()).filter(|&i| used[i]).map(|i| (value(i), i)).collect();
-        order.sort_by(|a, b| a.0.total_cmp(&b.0).then_with(|| labels[a.1].cmp(&labels[b.1])));
-        let mut ranks = vec![0; labels.len()];
-        order.iter().enumerate().for_each(|(rank, &(_, index))| ranks[index] = rank as u32);
-        Self {
-            levels: order.iter().map(|&(_, index)| labels[index].clone()).collect(),
-            codes: codes.into_iter().map(|code| ranks[code as usize]).collect(),
-        }
-    }
-
-    /// Makes one level the first.
-    fn refer_to(&mut self, reference: usize) {
-        self.levels[..=reference].rotate_right(1);
-        let reference = reference as u32;
-        self.codes.iter_mut().for_each(|code| {
-            *code = if *code == reference { 0 } else { *code + u32::from(*code < reference) }
-        });
-    }
-
-    /// The factor of the pairs of levels that occur.
-    pub fn crossed_with(&self, other: &Self) -> Self {
-        let pairs = || self.codes.iter().copied().zip(other.codes.iter().copied());
-        let mut seen: Vec<(u32, u32)> = pairs().collect();
-        seen.sort_unstable();
-        seen.dedup();
-        let label =
-            |&(a, b): &(u32, u32)| format!("{}:{}", self.levels[a as usize], other.levels[b as usize]);
-        Self {
-            levels: seen.iter().map(label).collect(),
-            codes: pairs().map(|pair| seen.partition_point(|known| *known < pair) as u32).collect(),
-        }
-    }
+/// What a frame's rows are for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stage {
+    Filter,
+    Fit,
+    Predict,
 }
 
 /// The mean and the sample sd, which is zero for one value.
@@ -70,6 +39,12 @@ pub(crate) fn moments(values: &[f64]) -> (f64, f64) {
     (origin + shift, (squares / (count - 1.0).max(1.0)).sqrt())
 }
 
+/// The name among the `columns` that is the same text as `name`, in any Unicode form.
+pub(super) fn known_column<'a>(name: &str, columns: &'a [String]) -> Option<&'a String> {
+    let exact = columns.iter().find(|known| *known == name);
+    exact.or_else(|| columns.iter().find(|known| composed(known) == composed(name)))
+}
+
 pub(super) fn unknown_column(source: &Source, at: &Expression, name: &str, columns: &[String]) -> Error {
     source.error(&at.span, format!("there is no column {}; {}", quoted(name), suggestion(name, columns)))
 }
@@ -79,20 +54,24 @@ pub(crate) struct Frame<'a> {
     pub table: &'a Table,
     pub source: &'a Source,
     pub rows: Vec<usize>,
-    pub scalings: RefCell<Scalings>,
-    /// Whether these are the rows that the model is fitted to, and not new ones.
-    pub training: bool,
+    pub rules: &'a Rules,
+    pub stage: Stage,
+    pub learnt: RefCell<Scalings>,
+    /// What the user should know of how the rows were read.
+    pub notes: RefCell<Vec<String>>,
 }
 
 impl<'a> Frame<'a> {
-    /// Every row of a training table.
-    pub fn new(table: &'a Table, source: &'a Source) -> Self {
-        Self {
-            table,
-            source,
-            rows: (0..table.rows()).collect(),
-            scalings: RefCell::default(),
-            training: true,
+    /// Every row of a table.
+    pub fn new(table: &'a Table, source: &'a Source, rules: &'a Rules, stage: Stage) -> Self {
+        let rows = (0..table.rows()).collect();
+        Self { table, source, rows, rules, stage, learnt: RefCell::default(), notes: RefCell::default() }
+    }
+
+    /// Adds a note, unless it is there.
+    pub fn note(&self, note: String) {
+        if !self.notes.borrow().contains(&note) {
+            self.notes.borrow_mut().push(note);
         }
     }
 
@@ -105,8 +84,9 @@ impl<'a> Frame<'a> {
     pub fn column(&self, expression: &Expression) -> Result<Option<&'a Column>> {
         let Kind::Name(name) = &expression.kind else { return Ok(None) };
         let names = self.table.names();
+        let name =
+            known_column(name, names).ok_or_else(|| unknown_column(self.source, expression, name, names))?;
         match self.table.column(name) {
-            None => Err(unknown_column(self.source, expression, name, names)),
             Some(_) if names.iter().filter(|other| *other == name).count() > 1 => {
                 Err(input!("more than one column is named {}", quoted(name)))
             }
@@ -117,8 +97,40 @@ impl<'a> Frame<'a> {
 
     /// Whether an expression is a factor unless told otherwise.
     pub fn is_factor(&self, expression: &Expression) -> Result<bool> {
-        let text = matches!(self.column(expression)?, Some(Column(Values::Labels { numeric: false, .. })));
+        let text = match self.column(expression)? {
+            Some(Column(Values::Labels(labels))) => labels.origin != Origin::Amounts,
+            _ => false,
+        };
         Ok(text || expression.call_of("factor").is_some())
+    }
+
+    /// Whether an expression is `TRUE` or `FALSE`.
+    pub fn is_logical(&self, expression: &Expression) -> Result<bool> {
+        Ok(match &expression.kind {
+            Kind::Parentheses(inner) => self.is_logical(inner)?,
+            Kind::Call(name, _) if name == "I" => self.is_logical(self.source.argument(expression)?)?,
+            Kind::Not(_) => true,
+            Kind::Chain(_, rest) => rest[0].0.is_logical(),
+            _ => {
+                matches!(self.column(expression)?, Some(Column(Values::Numbers(numbers))) if numbers.logical)
+            }
+        })
+    }
+
+    /// A factor or a truth value in a term. The levels of a truth value are always `FALSE` and `TRUE`.
+    pub fn term_factor(&self, expression: &Expression) -> Result<Factor> {
+        if self.is_logical(expression)? { self.truths(expression) } else { self.factor(expression) }
+    }
+
+    /// An expression as the factor of `FALSE` and `TRUE`, for which 0 and 1 may stand.
+    pub fn truths(&self, expression: &Expression) -> Result<Factor> {
+        let values = self.finite_numbers(expression)?;
+        if let Some(row) = values.iter().position(|&value| value != 0.0 && value != 1.0) {
+            let (name, place) = (quoted(&self.source.spelling(expression)), self.place(row));
+            return Err(input!("{name} should be TRUE or FALSE, but {place} has {}", values[row]));
+        }
+        let codes = values.iter().map(|&value| value as u32).collect();
+        Ok(Factor { levels: vec!["FALSE".into(), "TRUE".into()], codes })
     }
 
     /// An expression as a factor. No row may be missing.
@@ -127,16 +139,9 @@ impl<'a> Frame<'a> {
             Some([(None, inner)]) => return self.factor(inner),
             Some([(None, inner), (Some(keyword), reference)]) if keyword == "ref" => {
                 let mut factor = self.factor(inner)?;
-                let level = match &reference.kind {
-                    Kind::Text(text) => text.clone(),
-                    _ => self.source.spelling(reference),
-                };
-                match factor.levels.iter().position(|known| *known == level) {
-                    Some(reference) => factor.refer_to(reference),
-                    None if self.training => {
-                        return Err(self.unknown_level(reference, &level, &factor.levels));
-                    }
-                    None => {}
+                // New rows take the order of the training rows.
+                if self.stage != Stage::Predict {
+                    factor.refer_to(self.level(reference, &factor.levels)?);
                 }
                 return Ok(factor);
             }
@@ -147,24 +152,19 @@ impl<'a> Frame<'a> {
             }
             None => {}
         }
-        if let Some(Column(Values::Labels { labels, codes, .. })) = self.column(expression)? {
-            return Ok(Factor::new(labels, self.rows.iter().map(|&row| codes[row]).collect()));
+        let column = self.column(expression)?;
+        if !matches!(column, Some(Column(Values::Labels(_)))) {
+            let values = self.finite_numbers(expression)?;
+            if column.is_none() {
+                let labels = Labels::of_numbers(&values);
+                let names: Vec<String> = labels.distinct.iter().map(|label| label.plain.clone()).collect();
+                return Ok(Factor::new(&labels, &names, &Vec::from_iter(0..values.len()), false));
+            }
         }
-        let (mut labels, mut known) = (Vec::new(), HashMap::new());
-        let code = |value: &f64| {
-            // Adding zero turns −0 into 0.
-            *known.entry((value + 0.0).to_bits()).or_insert_with(|| {
-                labels.push((value + 0.0).to_string());
-                labels.len() as u32 - 1
-            })
-        };
-        let codes = self.finite_numbers(expression)?.iter().map(code).collect();
-        Ok(Factor::new(&labels, codes))
-    }
-
-    fn unknown_level(&self, at: &Expression, level: &str, levels: &[String]) -> Error {
-        self.source
-            .error(&at.span, format!("there is no level {}; {}", quoted(level), suggestion(level, levels)))
+        match column.and_then(|column| Some((column, column.as_labels()?))) {
+            Some((column, labels)) => self.column_factor(&self.source.spelling(expression), column, &labels),
+            None => Err(self.source.error(&expression.span, "expected a column")),
+        }
     }
 
     /// An expression as numbers, all of which must be finite.
@@ -219,14 +219,17 @@ impl<'a> Frame<'a> {
             Kind::Call(name, _) if name == "scale" => {
                 let inner = self.source.argument(expression)?;
                 let own = moments(&self.finite_numbers(inner)?);
-                let (mean, sd) = *self.scalings.borrow_mut().entry(expression.span.start).or_insert(own);
+                let (mean, sd) =
+                    *self.learnt.borrow_mut().moments.entry(expression.span.start).or_insert(own);
                 if sd == 0.0 {
                     return Err(self.source.error(&inner.span, "this is constant, so it cannot be scaled"));
                 }
                 map(inner, &|value| (value - mean) / sd)?
             }
+            Kind::Call(name, _) if name == "days" => self.days(self.source.argument(expression)?)?,
             Kind::Call(name, _) => {
-                let function = self.source.function(name, expression, &["factor", "offset", "scale"])?;
+                let function =
+                    self.source.function(name, expression, &["days", "factor", "offset", "scale"])?;
                 map(self.source.argument(expression)?, &function)?
             }
         }))
@@ -234,17 +237,21 @@ impl<'a> Frame<'a> {
 
     fn column_numbers(&self, name: &str, expression: &Expression) -> Result<Cow<'a, [f64]>> {
         match self.column(expression)?.map(|column| &column.0) {
-            Some(Values::Numbers(values)) if self.rows.iter().copied().eq(0..values.len()) => {
-                Ok(values.into())
+            Some(Values::Numbers(numbers)) if self.rows.iter().copied().eq(0..numbers.values.len()) => {
+                Ok(numbers.values[..].into())
             }
-            Some(Values::Numbers(values)) => Ok(self.rows.iter().map(|&row| values[row]).collect()),
-            Some(Values::Labels { labels, codes, numeric }) => {
-                let advice =
-                    if *numeric { "; correct it, write NA, or use factor() if these are labels" } else { "" };
-                let number = |&row: &usize| match labels.get(codes[row] as usize) {
+            Some(Values::Numbers(numbers)) => Ok(self.rows.iter().map(|&row| numbers.values[row]).collect()),
+            Some(Values::Labels(labels)) => {
+                let advice = match labels.origin {
+                    Origin::Amounts => {
+                        "; correct it, name it with --missing, or use factor() if these are labels"
+                    }
+                    _ => "",
+                };
+                let number = |&row: &usize| match labels.get(row) {
                     None => Ok(f64::NAN),
-                    Some(label) => label.parse().map_err(|_| {
-                        let (name, label, place) = (quoted(name), quoted(label), self.table.place(row));
+                    Some(label) => label.plain.parse().map_err(|_| {
+                        let (name, label, place) = (quoted(name), quoted(&label.text), self.table.place(row));
                         input!("column {name} should hold numbers, but {place} has {label}{advice}")
                     }),
                 };
@@ -252,29 +259,5 @@ impl<'a> Frame<'a> {
             }
             _ => Err(self.source.error(&expression.span, "expected a column")),
         }
-    }
-
-    /// The values of `column == "text"` or `column != "text"`, if that is what the expression is.
-    fn text_comparison(&self, expression: &Expression) -> Result<Option<Vec<f64>>> {
-        let equal = expression.sides_of(Operator::Equal);
-        let Some((left, right)) = equal.or(expression.sides_of(Operator::NotEqual)) else { return Ok(None) };
-        let (column, literal) =
-            if matches!(left.kind, Kind::Text(_)) { (right, left) } else { (left, right) };
-        let (Kind::Text(text), Some(Column(Values::Labels { labels, codes, .. }))) =
-            (&literal.kind, self.column(column)?)
-        else {
-            return Ok(None);
-        };
-        let wanted = labels.iter().position(|label| label == text);
-        if wanted.is_none() && self.training {
-            return Err(self.unknown_level(literal, text, labels));
-        }
-        let value = |code: u32| f64::from((Some(code as usize) == wanted) == equal.is_some());
-        Ok(Some(
-            self.rows
-                .iter()
-                .map(|&row| if codes[row] == MISSING { f64::NAN } else { value(codes[row]) })
-                .collect(),
-        ))
     }
 }

@@ -1,17 +1,24 @@
 //! From a formula and a table to design matrices, for the training rows and for new ones.
 
+pub(crate) mod cells;
+pub(crate) mod factor;
 pub(crate) mod formula;
 pub(crate) mod frame;
+mod labels;
+pub(crate) mod rules;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{HashMap, HashSet};
 
-use formula::{Formula, Term, sorted};
-use frame::{Factor, Frame};
+use factor::Factor;
+use formula::{Formula, Grouping, Term, sorted};
+use frame::{Frame, Stage, moments};
 use ububu_core::Result;
 
 use crate::expression::{Expression, Kind, Source};
 use crate::message::{input, listed, quoted};
-use crate::table::{Column, Table};
+use crate::table::{Column, Origin, Table, Values};
 
 /// The most coefficients, varying effects aside.
 pub(crate) const MOST_COEFFICIENTS: usize = 5_000;
@@ -25,16 +32,16 @@ pub(crate) fn training_rows<'a>(
     table: &'a Table,
     formula: &'a Formula,
     filter: Option<&str>,
-    notes: &mut Vec<String>,
 ) -> Result<Frame<'a>> {
-    let mut frame = Frame::new(table, &formula.source);
+    let mut frame = Frame::new(table, &formula.source, &formula.rules, Stage::Fit);
     if frame.rows.is_empty() {
         return Err(input!("the table has no rows"));
     }
     if let Some(filter) = filter {
         let source = Source::new("row filter", filter);
         let condition = source.parse(0, &[])?;
-        let kept = Frame::new(table, &source).numbers(&condition)?.into_owned();
+        let kept =
+            Frame::new(table, &source, &formula.rules, Stage::Filter).numbers(&condition)?.into_owned();
         if kept.iter().any(|&value| value != 0.0 && value != 1.0 && !value.is_nan()) {
             return Err(source.error(&condition.span, "expected a condition, such as `x > 0`"));
         }
@@ -42,7 +49,7 @@ pub(crate) fn training_rows<'a>(
         if frame.rows.is_empty() {
             return Err(source.error(&condition.span, "no row meets this condition"));
         }
-        notes.push(format!(
+        frame.note(format!(
             "{} of {} rows meet the condition {}",
             frame.rows.len(),
             table.rows(),
@@ -61,8 +68,8 @@ pub(crate) fn training_rows<'a>(
     }
     match before - frame.rows.len() {
         0 => {}
-        1 => notes.push(format!("dropped 1 row with a missing value in {}", listed(&gappy))),
-        dropped => notes.push(format!("dropped {dropped} rows with missing values in {}", listed(&gappy))),
+        1 => frame.note(format!("dropped 1 row with a missing value in {}", listed(&gappy))),
+        dropped => frame.note(format!("dropped {dropped} rows with missing values in {}", listed(&gappy))),
     }
     Ok(frame)
 }
@@ -125,25 +132,70 @@ pub(crate) fn recode(frame: &Frame, name: &str, factor: &Factor, levels: &[Strin
 type Product = Vec<(usize, Option<u32>)>;
 
 /// How the columns of a design matrix are made.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Design {
     pub names: Vec<String>,
     products: Vec<Product>,
-    /// The training levels of each variable that is a factor.
+    /// The training levels of each variable that is a factor or a truth value.
     levels: HashMap<usize, Vec<String>>,
+    /// The variables that are truth values.
+    logical: HashSet<usize>,
 }
 
 impl Design {
     /// Codes each factor against its first level wherever the terms before it already span that level.
     pub fn new(frame: &Frame, formula: &Formula, terms: &[Term]) -> Result<Self> {
         let mut design = Self::default();
-        let mut spanned = HashSet::new();
-        for term in terms {
-            for &index in term {
-                design.learn_levels(frame, formula, index)?;
+        for &index in terms.iter().flatten() {
+            design.learn_levels(frame, formula, index)?;
+        }
+        design.products = design.code(formula, terms, frame.rules.legacy)?;
+        if !design.logical.is_empty()
+            && design.code(formula, terms, true).ok().as_ref() != Some(&design.products)
+        {
+            for &index in &design.logical {
+                frame.rules.depart(format!("the coding of {}", formula.variables[index].name), "");
             }
-            let (factors, numeric): (Term, Term) =
-                term.iter().partition(|index| design.levels.contains_key(index));
+        }
+        design.names = design.products.iter().map(|product| design.name(formula, product)).collect();
+        for (index, variable) in formula.variables.iter().enumerate() {
+            let has_level =
+                |level| design.products.iter().flatten().any(|&part| part == (index, Some(level)));
+            if has_level(1) && !has_level(0) {
+                frame.note(format!("the base level of {} is {}", variable.name, design.levels[&index][0]));
+            }
+        }
+        Ok(design)
+    }
+
+    /// The designs of a group term's effects. Those in one design are correlated.
+    pub fn varying(frame: &Frame, formula: &Formula, grouping: &Grouping) -> Result<Vec<Self>> {
+        if grouping.correlated {
+            return Ok(vec![Self::new(frame, formula, &grouping.effects)?]);
+        }
+        if frame.rules.legacy {
+            return grouping.effects.chunks(1).map(|term| Self::new(frame, formula, term)).collect();
+        }
+        let whole = Self::new(frame, formula, &grouping.effects)?;
+        if whole.products.iter().flatten().any(|(_, level)| level.is_some()) {
+            frame.rules.depart("the effects of a factor before ||", "");
+        }
+        let column = |(name, product): (&String, &Product)| Self {
+            names: vec![name.clone()],
+            products: vec![product.clone()],
+            levels: whole.levels.clone(),
+            logical: whole.logical.clone(),
+        };
+        Ok(whole.names.iter().zip(&whole.products).map(column).collect())
+    }
+
+    /// The columns of some terms. Under the `legacy` rules a truth value is only a number.
+    fn code(&self, formula: &Formula, terms: &[Term], legacy: bool) -> Result<Vec<Product>> {
+        let (mut columns, mut spanned) = (Vec::new(), HashSet::new());
+        for term in terms {
+            let is_factor =
+                |index: &&usize| self.levels.contains_key(index) && !(legacy && self.logical.contains(index));
+            let (factors, numeric): (Term, Term) = term.iter().partition(is_factor);
             if factors.len() > MOST_FACTORS {
                 return Err(input!(
                     "an interaction has {} factors, and the limit is {MOST_FACTORS}",
@@ -164,11 +216,13 @@ impl Design {
                     let choices: Vec<Option<u32>> = match factors.iter().position(|&factor| factor == index) {
                         None => vec![None],
                         Some(bit) if present >> bit & 1 == 0 => continue,
-                        Some(bit) => (1 - (complete >> bit & 1)..design.levels[&index].len() as u32)
-                            .map(Some)
-                            .collect(),
+                        // TRUE against FALSE is the value itself, and keeps its bare name.
+                        Some(bit) if complete >> bit & 1 == 0 && self.logical.contains(&index) => vec![None],
+                        Some(bit) => {
+                            (1 - (complete >> bit & 1)..self.levels[&index].len() as u32).map(Some).collect()
+                        }
                     };
-                    if design.products.len() + products.len() * choices.len() > MOST_COEFFICIENTS {
+                    if columns.len() + products.len() * choices.len() > MOST_COEFFICIENTS {
                         let name = quoted(&formula.variables[index].name);
                         return Err(input!(
                             "{name} takes the model past the limit of {MOST_COEFFICIENTS} coefficients"
@@ -178,24 +232,39 @@ impl Design {
                         |level| products.iter().map(move |product| [product, &[(index, level)][..]].concat());
                     products = choices.into_iter().flat_map(extend).collect();
                 }
-                design.products.extend(products);
+                columns.extend(products);
             }
         }
-        design.names = design.products.iter().map(|product| design.name(formula, product)).collect();
-        Ok(design)
+        Ok(columns)
     }
 
     fn learn_levels(&mut self, frame: &Frame, formula: &Formula, index: usize) -> Result<()> {
         let variable = &formula.variables[index];
-        if self.levels.contains_key(&index) || !frame.is_factor(&variable.expression)? {
+        let expression = &variable.expression;
+        if self.levels.contains_key(&index) {
             return Ok(());
         }
-        let levels = frame.factor(&variable.expression)?.levels;
-        let (name, count, rows) = (quoted(&variable.name), levels.len(), frame.rows.len());
-        if count == 1 {
+        if frame.is_logical(expression)? {
+            self.logical.insert(index);
+        } else if !frame.is_factor(expression)? {
+            return frame.check_slope(expression);
+        }
+        let factor = frame.term_factor(expression)?;
+        let (name, count, rows) = (quoted(&variable.name), factor.levels.len(), frame.rows.len());
+        if factor.codes.iter().all(|&code| code == factor.codes[0]) {
+            let level = quoted(&factor.levels[factor.codes[0] as usize]);
+            return Err(input!("the predictor {name} is constant: it is {level} in every row used"));
+        }
+        if let Some(Column(Values::Labels(labels))) = frame.column(expression)?
+            && labels.origin == Origin::Words
+            && frame.rules.doubts_labels()
+            && factor.levels.iter().all(|level| labels::is_date(level))
+        {
             return Err(input!(
-                "the predictor {name} is constant: it is {} in every row used",
-                quoted(&levels[0])
+                "{name} holds {count} dates, such as {}. For a trend write `days({1})`, which reads dates such as \
+                 2020-12-31; for a coefficient on each date, `factor({1})`; or for a varying effect, `(1 | {1})`",
+                quoted(&factor.levels[0]),
+                variable.name
             ));
         }
         if count > MOST_LEVELS || variable.implicit && count > 20 && 2 * count > rows {
@@ -205,8 +274,21 @@ impl Design {
                 variable.name
             ));
         }
-        self.levels.insert(index, levels);
+        self.levels.insert(index, factor.levels);
         Ok(())
+    }
+
+    /// The sd that a column of an interaction might have if its cell were not empty, from the sizes of its parts.
+    pub fn nominal_sd(&self, frame: &Frame, formula: &Formula, column: usize) -> Result<f64> {
+        /// The sd of an indicator that holds in half the rows.
+        const INDICATOR_SD: f64 = 0.5;
+        let mut size = INDICATOR_SD;
+        for &(index, _) in self.products[column].iter().filter(|(index, _)| !self.levels.contains_key(index))
+        {
+            let (mean, sd) = moments(&frame.finite_numbers(&formula.variables[index].expression)?);
+            size *= sd.hypot(mean);
+        }
+        Ok(size)
     }
 
     fn name(&self, formula: &Formula, product: &Product) -> String {
@@ -236,10 +318,11 @@ impl Design {
         let mut codes = HashMap::new();
         for (index, variable) in formula.variables.iter().enumerate() {
             if let Some(levels) = self.levels.get(&index) {
-                codes.insert(
-                    index,
-                    recode(frame, &variable.name, &frame.factor(&variable.expression)?, levels)?,
-                );
+                let factor = match self.logical.contains(&index) {
+                    true => frame.truths(&variable.expression)?,
+                    false => frame.factor(&variable.expression)?,
+                };
+                codes.insert(index, recode(frame, &variable.name, &factor, levels)?);
             }
         }
         let mut values = vec![0.0; frame.rows.len()];

@@ -53,7 +53,7 @@ const SYMBOLS: [(&str, Token); 24] = [
 ];
 
 fn in_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_' || c == '.'
+    c.is_alphanumeric() || unicode_normalization::char::is_combining_mark(c) || c == '_' || c == '.'
 }
 
 /// The tokens from byte `start`, closed by [`Token::End`].

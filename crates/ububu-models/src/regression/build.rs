@@ -1,8 +1,13 @@
 //! From a table and a specification to a regression.
 
+mod pilot;
+mod widen;
+
 use std::collections::HashSet;
 
+use pilot::Sample;
 use ububu_core::{Result, require};
+use widen::wider_priors;
 
 use super::assemble::{Observed, gaussian, generalised};
 use super::covariance::parameter_count;
@@ -12,10 +17,12 @@ use super::groups::{Groups, MOST_EFFECTS};
 use super::prior::{Distribution, Prior, apply_statements};
 use super::tiles::Tiles;
 use super::{Regression, Specification, Units, Varying};
+use crate::design::cells::empty_cells;
 use crate::design::formula::Formula;
 use crate::design::frame::{Frame, moments};
+use crate::design::rules::{Departures, Rules};
 use crate::design::{self, Design, MOST_COEFFICIENTS};
-use crate::message::{input, quoted};
+use crate::message::{input, listed, quoted};
 use crate::table::Table;
 
 /// A default prior's sd, in sds of the response for each sd of the predictor.
@@ -35,9 +42,14 @@ struct Standardised {
 fn standardise(frame: &Frame, formula: &Formula, design: &Design, centre: bool) -> Result<Standardised> {
     let tiles = Tiles::zeros(frame.rows.len(), design.names.len())?;
     let mut all = Standardised { tiles, means: Vec::new(), sizes: Vec::new(), sds: Vec::new() };
+    let mut empty = Vec::new();
     design.columns(frame, formula, |column, values| {
         let name = quoted(&design.names[column]);
-        let (mean, sd) = if column == 0 && design.has_intercept() { (0.0, 1.0) } else { moments(values) };
+        let (mean, mut sd) = if column == 0 && design.has_intercept() { (0.0, 1.0) } else { moments(values) };
+        if values.iter().all(|&value| value == 0.0) {
+            sd = design.nominal_sd(frame, formula, column)?;
+            empty.push(&design.names[column]);
+        }
         if values.iter().all(|&value| value == values[0]) && sd == 0.0 {
             let (value, first) = (values[0], frame.place(0));
             return Err(input!(
@@ -55,6 +67,12 @@ fn standardise(frame: &Frame, formula: &Formula, design: &Design, centre: bool) 
         all.sds.push(sd);
         Ok(())
     })?;
+    if !empty.is_empty() {
+        frame.note(format!(
+            "the estimate is only the prior, since the column is zero in every row, for {}",
+            listed(&empty)
+        ));
+    }
     Ok(all)
 }
 
@@ -84,10 +102,11 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             sd,
         )?;
     }
-    let formula = Formula::parse(&specification.formula, table.names())?;
-    let mut notes = Vec::new();
-    let mut frame = design::training_rows(table, &formula, specification.filter.as_deref(), &mut notes)?;
-    let mut response = family.response(&frame, &formula.response, &mut notes)?;
+    let rules = Rules::new(false, None, &[]);
+    let formula = Formula::parse(&specification.formula, table.names(), rules)?;
+    let table = &*formula.rules.read(table);
+    let mut frame = design::training_rows(table, &formula, specification.filter.as_deref())?;
+    let mut response = family.response(&frame, &formula.response)?;
     if !formula.groupings.is_empty() {
         if family == Family::Categorical {
             return Err(input!("the categorical family takes no varying effects"));
@@ -109,6 +128,13 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         &format!("at most {MOST_COEFFICIENTS}"),
         count,
     )?;
+    let empty = empty_cells(&frame, &formula)?;
+    if !empty.is_empty() {
+        frame.note(format!(
+            "no row lies in these cells, so only the priors say what they would hold: {}",
+            listed(&empty)
+        ));
+    }
     let columns = standardise(&frame, &formula, &fixed, intercept)?;
 
     // The linear predictor is measured from `origin`, in units of `spread`.
@@ -157,15 +183,34 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
     if names.is_empty() {
         return Err(input!("the formula leaves nothing to estimate"));
     }
-    apply_statements(&mut priors, count, &specification.priors)?;
-
     let intercepts: Vec<usize> =
         (0..predictors).filter(|_| intercept).map(|k| k * fixed.names.len()).collect();
-    let standardised = |index: usize| {
-        priors[index]
-            .distribution
-            .in_units(if intercepts.contains(&index) { origin } else { 0.0 }, units[index])
-    };
+    let origin_of = |index: usize| if intercepts.contains(&index) { origin } else { 0.0 };
+    let in_units = |index: usize, prior: &Prior| prior.distribution.in_units(origin_of(index), units[index]);
+    let usual: Vec<Distribution> =
+        priors.iter().enumerate().map(|(index, prior)| in_units(index, prior)).collect();
+    let stated = apply_statements(&mut priors, count, &specification.priors)?;
+    let is_default = |index: usize| !stated.contains(&index) && (index >= count || prior_sd.is_none());
+    if !formula.rules.legacy && (0..priors.len()).any(is_default) {
+        let sample = Sample {
+            family,
+            link,
+            design: &columns.tiles,
+            intercept,
+            groups: &groups,
+            varying_intercepts: varying.iter().map(|term| term.design.has_intercept()).collect(),
+            dispersion: count,
+            offset: &offset,
+            y: &response.y,
+            trials: &response.trials,
+        };
+        for (index, width) in wider_priors(&sample, predictors, &usual, &is_default) {
+            let prior = &mut priors[index];
+            prior.distribution = prior.distribution.with_width(width * units[index]);
+            formula.rules.depart(format!("the default prior of {}", prior.name), prior.distribution);
+        }
+    }
+    let standardised = |index: usize| in_units(index, &priors[index]);
     let standard_priors = Priors {
         coefficients: (0..count).map(standardised).collect(),
         scales: (count..priors.len()).map(standardised).collect(),
@@ -179,7 +224,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             generalised(columns.tiles, observed, intercept, standard_priors, groups)?
         }
     };
-    let (rows, scalings) = (frame.rows.len(), frame.scalings.take());
+    let (rows, scalings, notes) = (frame.rows.len(), frame.learnt.take(), frame.notes.take());
     let units = Units { units, origin, intercepts, means: columns.means };
     let classes = response.classes;
     Ok(Regression {
@@ -198,6 +243,13 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         varying,
         records: Default::default(),
     })
+}
+
+impl Regression {
+    /// The parts of the model that `legacy_rules` would make otherwise, and so a run stored in format 1 did.
+    pub fn departures(&self) -> Departures {
+        self.formula.rules.departures()
+    }
 }
 
 /// Whether a term can fit the response exactly: no group has more rows than effects, or each has one response.
@@ -226,7 +278,6 @@ fn varying_terms(
     let mut terms = Vec::new();
     for grouping in &formula.groupings {
         let (name, factor) = design::grouping_factor(frame, formula, &grouping.factors)?;
-        let design = Design::new(frame, formula, &grouping.effects)?;
         if factor.levels.len() == 1 {
             return Err(input!(
                 "the grouping factor {} has only one level, {}",
@@ -234,17 +285,20 @@ fn varying_terms(
                 quoted(&factor.levels[0])
             ));
         }
-        let what = format!("the number of correlated effects by {}", quoted(&name));
-        require(
-            design.names.len() <= MOST_EFFECTS,
-            &what,
-            &format!("at most {MOST_EFFECTS}"),
-            design.names.len(),
-        )?;
-        terms.push((
-            Varying { name, factors: grouping.factors.clone(), levels: factor.levels, design },
-            factor.codes,
-        ));
+        let sizes = factor.sizes();
+        let rows = match (sizes.iter().min(), sizes.iter().max()) {
+            (Some(least), Some(most)) if least < most => format!("{least} to {most} rows"),
+            _ if sizes[0] == 1 => "1 row".into(),
+            _ => format!("{} rows", sizes[0]),
+        };
+        frame.note(format!("{name} has {} groups, of {rows} each", sizes.len()));
+        for design in Design::varying(frame, formula, grouping)? {
+            let what = format!("the number of correlated effects by {}", quoted(&name));
+            let size = design.names.len();
+            require(size <= MOST_EFFECTS, &what, &format!("at most {MOST_EFFECTS}"), size)?;
+            let (name, factors, levels) = (name.clone(), grouping.factors.clone(), factor.levels.clone());
+            terms.push((Varying { name, factors, levels, design }, factor.codes.clone()));
+        }
         let scales: usize = terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum();
         require(
             scales <= MOST_SCALES,

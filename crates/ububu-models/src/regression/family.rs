@@ -17,7 +17,7 @@ const LARGEST_COUNT: f64 = 1e12;
 
 /// The distribution of the response.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", try_from = "String")]
 pub enum Family {
     /// Normal, with the sd `sigma`.
     #[default]
@@ -36,7 +36,7 @@ pub enum Family {
 
 /// The map from the response's mean to the linear predictor.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", try_from = "String")]
 pub enum Link {
     /// For the gaussian family.
     Identity,
@@ -48,8 +48,9 @@ pub enum Link {
     Probit,
 }
 
+/// Each choice has a name, and may have other spellings, such as those of R and brms.
 macro_rules! named {
-    ($kind:ident, $what:literal, $($variant:ident $name:literal),*) => {
+    ($kind:ident, $what:literal, $($variant:ident $name:literal $(| $alias:literal)*),*) => {
         impl $kind {
             /// Every choice's name.
             pub const NAMES: &[&str] = &[$($name),*];
@@ -61,20 +62,29 @@ macro_rules! named {
             }
         }
 
+        impl TryFrom<String> for $kind {
+            type Error = Error;
+
+            fn try_from(name: String) -> Result<Self> {
+                name.parse()
+            }
+        }
+
         impl FromStr for $kind {
             type Err = Error;
 
             fn from_str(name: &str) -> Result<Self> {
                 match name {
-                    $($name => Ok(Self::$variant),)*
+                    $($name $(| $alias)* => Ok(Self::$variant),)*
                     _ => Err(input!("there is no {} {}; {}", $what, quoted(name), suggestion(name, Self::NAMES))),
                 }
             }
         }
     };
 }
-named!(Family, "family", Gaussian "gaussian", Bernoulli "bernoulli", Binomial "binomial", Poisson "poisson",
-    NegativeBinomial "negative-binomial", Categorical "categorical");
+named!(Family, "family", Gaussian "gaussian" | "normal", Bernoulli "bernoulli", Binomial "binomial", Poisson "poisson",
+    NegativeBinomial "negative-binomial" | "negbinomial" | "negative_binomial" | "negative.binomial" | "nbinom2",
+    Categorical "categorical");
 named!(Link, "link", Identity "identity", Log "log", Logit "logit", Probit "probit");
 
 /// A checked response.
@@ -108,12 +118,7 @@ impl Family {
         links.contains(&link).then_some(link).ok_or_else(refusal)
     }
 
-    pub(super) fn response(
-        self,
-        frame: &Frame,
-        left: &Expression,
-        notes: &mut Vec<String>,
-    ) -> Result<Response> {
+    pub(super) fn response(self, frame: &Frame, left: &Expression) -> Result<Response> {
         let spelling = frame.source.spelling(left.call_of("factor").map_or(left, |inside| &inside[0].1));
         let name = quoted(&spelling);
         let checked = |part: &Expression, rule: &str, holds: fn(f64) -> bool| {
@@ -150,7 +155,7 @@ impl Family {
                 let y = checked(left, "0 or 1, TRUE or FALSE, or a factor of two labels", |y| {
                     y == 0.0 || y == 1.0
                 })?;
-                notes.push(format!("the event is {spelling} = 1"));
+                frame.note(format!("the event is {spelling} = 1"));
                 y
             }
             (Self::Bernoulli | Self::Categorical, _) => {
@@ -165,9 +170,9 @@ impl Family {
                     ));
                 }
                 if self == Self::Bernoulli {
-                    notes.push(format!("the event is {spelling} = {}", levels[1]));
+                    frame.note(format!("the event is {spelling} = {}", levels[1]));
                 } else {
-                    notes.push(format!("each class is compared with {spelling} = {}", levels[0]));
+                    frame.note(format!("each class is compared with {spelling} = {}", levels[0]));
                     classes = levels.iter().map(|level| format!("{spelling}[{level}]")).collect();
                 }
                 factor.codes.into_iter().map(f64::from).collect()

@@ -7,7 +7,7 @@ use ububu_core::{ModelError, Quantities, Result, require};
 
 use super::special::{logistic, normal_tail};
 use super::{Link, Regression};
-use crate::design::frame::Frame;
+use crate::design::frame::{Frame, Stage};
 use crate::design::{grouping_factor, offset, recode, used_columns};
 use crate::message::{input, quoted};
 use crate::table::Table;
@@ -38,11 +38,9 @@ impl Regression {
         let rule = format!("from 1 to {MOST_PREDICTIONS}");
         require((1..=MOST_PREDICTIONS).contains(&count), "the number of predictions", &rule, count)?;
         let formula = &self.formula;
-        let frame = Frame {
-            scalings: self.scalings.clone().into(),
-            training: false,
-            ..Frame::new(table, &formula.source)
-        };
+        let table = &*table.without(&formula.rules.missing);
+        let frame = Frame::new(table, &formula.source, &formula.rules, Stage::Predict);
+        frame.learnt.replace(self.scalings.clone());
         for (name, column) in used_columns(&frame, formula, None)? {
             if let Some(row) = (0..table.rows()).find(|&row| column.is_missing(row)) {
                 return Err(input!("{} is missing in {}", quoted(name), table.place(row)));

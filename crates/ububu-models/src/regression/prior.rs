@@ -50,6 +50,16 @@ impl Distribution {
         }
     }
 
+    /// A default prior with about this sd. Two digits are kept, so that it prints exactly, and is the same on
+    /// processors that round differently.
+    pub(super) fn with_width(self, sd: f64) -> Self {
+        let short = |value: f64| format!("{value:.1e}").parse().unwrap_or(value);
+        match self {
+            Self::Normal { mean, .. } => Self::Normal { mean, sd: short(sd) },
+            _ => Self::Exponential { rate: short(1.0 / sd) },
+        }
+    }
+
     /// The mean and sd, with the location and scale in their place where those do not exist.
     pub(super) fn moments(self) -> (f64, f64) {
         match self {
@@ -115,12 +125,13 @@ pub struct Prior {
     pub centred: bool,
 }
 
-/// Replaces priors with the user's `name ~ distribution` statements. The first `coefficients` are not scales.
+/// Replaces priors with the user's `name ~ distribution` statements, and returns their indices. The first
+/// `coefficients` are not scales.
 pub(super) fn apply_statements(
     priors: &mut [Prior],
     coefficients: usize,
     statements: &[String],
-) -> Result<()> {
+) -> Result<Vec<usize>> {
     let names: Vec<String> = priors.iter().map(|prior| prior.name.clone()).collect();
     let mut stated = Vec::new();
     for statement in statements {
@@ -152,7 +163,7 @@ pub(super) fn apply_statements(
         };
         return Err(source.error(&left.span, problem));
     }
-    Ok(())
+    Ok(stated)
 }
 
 fn distribution(source: &Source, call: &Expression) -> Result<Distribution> {

@@ -1,4 +1,4 @@
-//! Turns the cells of one column into numbers or labels, in one pass and without keeping their text.
+//! Turns the cells of one column into numbers or labels, in one pass and keeping little of their text.
 
 use std::collections::HashMap;
 use std::str::FromStr;
@@ -6,7 +6,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use ububu_core::Error;
 
-use super::{Column, MISSING, Values, place};
+use super::column::{Column, Label, Labels, Numbers, Origin, Spellings, Values};
+use super::place;
 use crate::message::{input, quoted};
 
 /// The mark between a number's whole and fractional parts. The other mark may then set off thousands.
@@ -96,6 +97,17 @@ fn number(cell: &[u8]) -> Option<(f64, Evidence)> {
     }
 }
 
+/// Whether a number is written as its value prints, with no sign, zero or mark to spare.
+fn is_plain(number: &[u8]) -> bool {
+    let digits = number.strip_prefix(b"-").unwrap_or(number);
+    let padded = match digits {
+        [b'.', ..] | [.., b'.'] | [b'0', b'0'..=b'9', ..] => true,
+        [.., b'0'] => digits.contains(&b'.'),
+        _ => false,
+    };
+    !padded && digits.iter().all(|byte| matches!(byte, b'.' | b'0'..=b'9'))
+}
+
 /// A column while it is being read.
 #[derive(Default)]
 pub(super) struct Cells {
@@ -107,12 +119,22 @@ pub(super) struct Cells {
     /// For each decimal mark, the first row that proves it, and the rows that assumed it before that.
     proofs: [Option<usize>; 2],
     assumed: [Vec<u32>; 2],
+    /// Whether the column's numbers stand in quotes.
+    quoted: bool,
+    spellings: Spellings,
 }
 
 impl Cells {
+    pub fn new(quoted: bool) -> Self {
+        Self { quoted, ..Self::default() }
+    }
+
     pub fn push(&mut self, cell: &[u8]) {
         let cell = trimmed(cell);
         let value = self.usual_number(cell).unwrap_or_else(|| self.unusual(cell));
+        if !value.is_nan() && !is_plain(cell) {
+            self.spellings.push(self.numbers.len(), cell);
+        }
         self.numbers.push(value);
     }
 
@@ -203,35 +225,34 @@ impl Cells {
     /// The finished column, given the decoded [words](Self::take_words).
     pub fn finish(mut self, words: Vec<String>, marks: Marks, lines: &[u32]) -> Column {
         let settled = self.settle(marks, lines);
-        let truths: Option<Vec<f64>> = words.iter().map(|word| truth(word)).collect();
+        let rows = self.numbers.len();
+        let truths: Option<Vec<bool>> = words.iter().map(|word| truth(word)).collect();
         if let Some(truths) = truths {
-            self.worded.iter().for_each(|&(row, code)| self.numbers[row as usize] = truths[code as usize]);
+            let Self { numbers: mut values, worded, quoted, spellings, .. } = self;
+            let logical = !worded.is_empty() && values.iter().all(|value| value.is_nan());
+            worded.iter().for_each(|&(row, code)| values[row as usize] = truths[code as usize].into());
             return Column(match settled {
-                Ok(()) => Values::Numbers(self.numbers),
-                Err(problem) => Values::Unreadable(self.numbers.len(), problem),
+                Ok(()) => Values::Numbers(Numbers { values, logical, quoted, spellings }),
+                Err(problem) => Values::Unreadable(rows, problem),
             });
         }
         let mut worded = self.worded.iter().peekable();
-        let cells = self.numbers.iter().enumerate().map(|(row, number)| {
-            match worded.next_if(|(at, _)| *at as usize == row) {
-                Some(&(_, code)) => words[code as usize].as_str().into(),
-                None if number.is_nan() => "".into(),
-                None => std::borrow::Cow::from(number.to_string()),
+        let cells =
+            self.numbers.iter().zip(self.spellings.by_row()).zip(0..).map(|((number, spelling), row)| {
+                (worded.next_if(|(at, _)| *at == row).map(|&(_, code)| code), number.to_bits(), spelling)
+            });
+        let label = |(word, bits, spelling): (Option<u32>, u64, _)| match (word, f64::from_bits(bits)) {
+            (Some(code), _) => Label::word(&words[code as usize]),
+            (None, number) if number.is_nan() => Label::word(""),
+            (None, number) => Label::number(number, spelling),
+        };
+        let column = Column::from_labels(Labels::of(cells, label, Origin::Words));
+        match (&column.0, settled) {
+            (Values::Labels(Labels { origin: Origin::Amounts, .. }), Err(problem)) => {
+                Column::unreadable(rows, problem)
             }
-        });
-        let mut column = Column::labels(cells);
-        if let Values::Labels { labels, codes, numeric } = &mut column.0 {
-            let is_number: Vec<bool> = labels.iter().map(|label| is_amount(label)).collect();
-            let mostly =
-                |kinds: &mut dyn Iterator<Item = bool>| kinds.map(|is| 2 * i64::from(is) - 1).sum::<i64>();
-            let mut by_row =
-                codes.iter().filter(|&&code| code != MISSING).map(|&code| is_number[code as usize]);
-            *numeric = mostly(&mut by_row) >= 0 || mostly(&mut is_number.iter().copied()) > 0;
-            if let (true, Err(problem)) = (*numeric, settled) {
-                return Column(Values::Unreadable(self.numbers.len(), problem));
-            }
+            _ => column,
         }
-        column
     }
 }
 
@@ -243,10 +264,10 @@ pub(super) struct Marks {
 }
 
 /// Whether a label is a number, perhaps with a currency or percent sign. Prices are not meant as a factor.
-fn is_amount(label: &str) -> bool {
+pub(super) fn is_amount(label: &str) -> bool {
     is_number(label.trim_matches(['$', '€', '£', '¥', '%']).as_bytes())
 }
 
-fn truth(word: &str) -> Option<f64> {
-    ["false", "true"].iter().position(|name| word.eq_ignore_ascii_case(name)).map(|value| value as f64)
+pub(super) fn truth(word: &str) -> Option<bool> {
+    ["false", "true"].iter().position(|name| word.eq_ignore_ascii_case(name)).map(|value| value == 1)
 }

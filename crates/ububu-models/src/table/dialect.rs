@@ -10,7 +10,7 @@ use super::cells::{is_missing, is_number, trimmed};
 use crate::message::input;
 
 /// The separators, in the order that breaks a tie. A space stands for any run of blanks.
-const SEPARATORS: [u8; 5] = [b'\t', b';', b',', b'|', b' '];
+const SEPARATORS: [u8; 5] = *b"\t;,| ";
 /// How many records the choice rests on.
 const SAMPLE: usize = 200;
 
@@ -125,6 +125,33 @@ impl Dialect {
             best = Self::fit(separator, &sample).filter(|fit| fit.0 > best.0).unwrap_or(best);
         }
         Ok(best.1)
+    }
+
+    /// For each of `width` columns, whether the first records hold a number in quotes there.
+    pub fn quoted_columns(&self, start: &[u8], width: usize) -> Result<Vec<bool>> {
+        // The csv crate does not say which cells were quoted, so a control character marks them.
+        const MARK: u8 = 1;
+        let mut marked = Vec::new();
+        for piece in start.split_inclusive(|&byte| byte == b'"') {
+            if !marked.is_empty() && matches!(piece[0], b'0'..=b'9' | b'+' | b'-' | b'.') {
+                marked.push(MARK);
+            }
+            marked.extend_from_slice(piece);
+        }
+        let (mut records, mut record) = (Records::new(&marked[..], self.separator), ByteRecord::new());
+        let mut quoted = vec![false; width];
+        for index in 0..SAMPLE {
+            if records.next(&mut record)?.is_none() {
+                break;
+            }
+            if index > self.titles {
+                quoted
+                    .iter_mut()
+                    .zip(&record)
+                    .for_each(|(quoted, cell)| *quoted |= trimmed(cell).starts_with(&[MARK]));
+            }
+        }
+        Ok(quoted)
     }
 
     /// The layout under one separator, with a score: two for each record of the usual width.

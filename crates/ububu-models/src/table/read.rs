@@ -14,6 +14,7 @@ use ububu_core::{Error, Result};
 use super::Table;
 use super::cells::{Cells, Decimal, Marks, is_number, trimmed};
 use super::dialect::{Dialect, Records};
+use super::formats::objection;
 use crate::message::{input, quoted};
 
 /// How many bytes the layout is judged from.
@@ -45,17 +46,15 @@ impl Table {
         // Without a byte-order mark the bytes pass as they are, and only the words are decoded, at the end.
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         let (start, text) = peek(text, START)?;
-        if let Some(at) = start.iter().position(|&byte| byte == 0) {
-            return Err(input!(
-                "byte {} is zero, so it is not a text table; save it as CSV in UTF-8",
-                at + 1
-            ));
+        if let Some(objection) = objection(&start) {
+            return Err(Error::Input(objection));
         }
         let dialect = Dialect::of(&start)?;
         let mut records = Records::new(text, dialect.separator);
         let header = header(&mut records, &dialect)?;
 
-        let mut columns: Vec<Cells> = header.iter().map(|_| Cells::default()).collect();
+        let mut columns: Vec<Cells> =
+            dialect.quoted_columns(&start, header.len())?.into_iter().map(Cells::new).collect();
         let mut rows = Rows { records, separator: dialect.separator, header: &header, lines: Vec::new() };
         let (mut ready, mut next) = (Vec::new(), Vec::new());
         loop {

@@ -4,6 +4,7 @@ mod batches;
 mod densities;
 mod formulas;
 mod gradients;
+mod labels;
 mod large;
 mod mixed;
 mod simulate;

@@ -103,11 +103,18 @@ fn long_identifiers_stay_distinct() {
 
 #[test]
 fn broken_files_are_refused_with_the_cause() {
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 15] = [
         (b"", "empty"),
         (b"y,x\n", "no rows"),
         (b"1,2\n3,4\n", "line 1 should name the columns"),
-        (b"PK\x03\x04\0\0", "not a text table"),
+        (b"y,x\n\0\0", "not a text table"),
+        (b"PK\x03\x04\0\0data.csv", "a zip archive"),
+        (b"PK\x03\x04\0\0xl/workbook.xml", "an Excel workbook"),
+        (b"PAR1\x15\x04", "a Parquet file"),
+        (b"<stata_dta><header>", "a Stata file"),
+        (b"$FL2@(#) IBM SPSS", "an SPSS file"),
+        (b"X\n\0\0\0\x03", "an R data file"),
+        (b"BZh91AY&SY", "a bzip2 archive"),
         (b"y,x,z\n1,2,3\n1,2\n4,5,6\n", "line 3"),
         (b"y,x\n1,2\n3,4\n1,2,3\n4,5\n", "line 4"),
         (b"y,x,z\n1,2,a\n1,2,b\n1,2,\"c\n4,5,d\n7,8,e\n", "a quote on line 4 is not closed"),

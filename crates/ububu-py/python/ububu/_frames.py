@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Mapping
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,9 @@ def _column(name: str, values: Any) -> Column:  # noqa: ANN401
         return len(array), f"it must have one dimension, but its shape is {array.shape}"
     if array.dtype.kind in "biuf":
         floats = np.ma.filled(array.astype(np.float64, copy=False), np.nan)
-        if array.dtype.kind in "bf" or not _has_identifiers(floats):
+        if array.dtype.kind == "b":
+            return _logical(floats)
+        if array.dtype.kind == "f" or not _has_identifiers(floats):
             return np.require(floats, requirements="A")
     if array.dtype.kind in "iuOUT":
         return _from_objects(array.tolist())
@@ -71,11 +73,16 @@ def _column(name: str, values: Any) -> Column:  # noqa: ANN401
 
 
 def _from_pandas(series: pd.Series[Any]) -> Column:
-    dtype = series.dtype
-    is_categorical = dtype.name.startswith(("category", "dictionary"))
+    dtype: Any = series.dtype
+    if dtype.name.startswith("dictionary") and dtype.pyarrow_dtype.ordered:
+        return _from_pandas(sys.modules["pyarrow"].array(series).to_pandas())
+    if dtype.name == "category":
+        return _coded(series.cat.categories.tolist(), series.cat.codes.to_numpy(), "ordered")
     if dtype.kind in "biuf":
         floats = series.to_numpy(np.float64, na_value=np.nan)
-        if dtype.kind in "bf" or not _has_identifiers(floats):
+        if dtype.kind == "b":
+            return _logical(floats)
+        if dtype.kind == "f" or not _has_identifiers(floats):
             return np.require(floats, requirements="A")
     elif dtype.kind not in "OU":
         return _unusable(len(series), dtype)
@@ -83,22 +90,27 @@ def _from_pandas(series: pd.Series[Any]) -> Column:
         codes, distinct = series.factorize()
     except (TypeError, NotImplementedError):
         return _unusable(len(series), "lists or other containers")
-    return _coded(distinct.tolist(), codes, is_categorical)
+    return _coded(distinct.tolist(), codes, "labels" if dtype.name.startswith("dictionary") else "text")
 
 
 def _from_polars(series: pl.Series) -> Column:
-    polars, dtype = sys.modules["polars"], series.dtype
-    is_categorical = dtype in (polars.Categorical, polars.Enum)
+    polars = sys.modules["polars"]
+    dtype: Any = series.dtype
+    if dtype == polars.Enum:
+        codes = series.to_physical().cast(polars.Int64).fill_null(-1)
+        return _coded(dtype.categories.to_list(), codes.to_numpy(), "ordered")
     if dtype.is_numeric() or dtype in (polars.Boolean, polars.Null):
         floats = series.cast(polars.Float64).to_numpy()
+        if dtype == polars.Boolean:
+            return _logical(floats)
         if not (dtype.is_integer() and _has_identifiers(floats)):
             return floats
-    elif not (is_categorical or dtype == polars.String):
+    elif dtype not in (polars.Categorical, polars.String):
         return _unusable(len(series), dtype)
     text = series.cast(polars.String)
     distinct = text.drop_nulls().unique()
     codes = text.cast(polars.Enum(distinct)).to_physical().cast(polars.Int64).fill_null(-1)
-    return _coded(distinct.to_list(), codes.to_numpy(), is_categorical)
+    return _coded(distinct.to_list(), codes.to_numpy(), "labels" if dtype == polars.Categorical else "text")
 
 
 def _from_objects(values: list[Any]) -> Column:
@@ -109,22 +121,31 @@ def _from_objects(values: list[Any]) -> Column:
         codes = [known.setdefault(value, len(known)) for value in values]
     except TypeError:
         return _unusable(len(values), "lists or other containers")
-    return _coded(list(known), np.array(codes, np.int64), is_categorical=False)
+    return _coded(list(known), np.array(codes, np.int64), "text")
 
 
-def _coded(distinct: list[Any], codes: NDArray[Any], is_categorical: bool) -> Column:
+def _logical(floats: NDArray[np.float64]) -> Column:
+    return np.where(np.isnan(floats), -1, floats).astype(np.int8)
+
+
+def _coded(distinct: list[Any], codes: NDArray[Any], meaning: Literal["text", "labels", "ordered"]) -> Column:
     """The column whose rows index `distinct`, with -1 for a missing value."""
     absent = getattr(sys.modules.get("pandas"), "NA", None)
     distinct = [None if value is absent else value for value in distinct]
-    if not is_categorical:
+    if meaning == "text":
         kinds = set(map(type, distinct)) - {type(None)}
         if odd := [kind for kind in kinds if not issubclass(kind, (str, *_NUMBERS))]:
             return _unusable(len(codes), odd[0].__name__)
         if not any(issubclass(kind, str) for kind in kinds) and not any(
             isinstance(value, numbers.Integral) and abs(int(value)) >= _IDENTIFIER for value in distinct
         ):
-            return np.take(np.array([*distinct, None], np.float64), codes)
-    return list(map(_label, distinct)), codes.astype(np.int64), is_categorical
+            values = np.array([*distinct, None], np.float64)
+            present = [
+                value for value, missing in zip(distinct, np.isnan(values), strict=False) if not missing
+            ]
+            is_logical = present and all(isinstance(value, (bool, np.bool_)) for value in present)
+            return _logical(values[codes]) if is_logical else values[codes]
+    return list(map(_label, distinct)), codes.astype(np.int64), meaning
 
 
 def _label(value: object) -> str:

@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 # These five names exist only for type checkers.
-Column: TypeAlias = NDArray[np.float64] | tuple[list[str], NDArray[np.int64], bool] | tuple[int, str]
+Column: TypeAlias = (
+    NDArray[np.float64] | NDArray[np.int8] | tuple[list[str], NDArray[np.int64], str] | tuple[int, str]
+)
 Source: TypeAlias = str | list[tuple[str, Column]]
 Keywords: TypeAlias = dict[str, str]
 Show: TypeAlias = Callable[[str, float | None], None]

@@ -1,0 +1,378 @@
+//! A quick, rough fit under wide priors, which shows where the data would put each parameter.
+//!
+//! The coefficients come from Fisher scoring without the groups. The varying effects are then fitted to what is left
+//! by penalised quasi-likelihood (Breslow and Clayton, 1993), and sigma or the shape by moments.
+
+use ndarray::{Array1, Array2};
+use ububu_core::linalg;
+use ububu_core::simd::dot;
+
+use crate::regression::family::{Family, Link};
+use crate::regression::gram::Gram;
+use crate::regression::groups::Groups;
+use crate::regression::tiles::{ROWS, Tiles};
+
+const MOST_ITERATIONS: usize = 25;
+/// The coefficients have settled once a step is shorter than this many sds. Under separation the sds grow as they go.
+const SETTLED: f64 = 0.01;
+/// The same for the varying effects, of which only the spread is wanted.
+const EFFECTS_SETTLED: f64 = 0.1;
+/// The most that one step changes a linear predictor under a curved link, where Newton's method may overshoot.
+const LONGEST_STEP: f64 = 3.0;
+/// The logistic function of this multiple of x is within 0.01 of the normal distribution function (Haley, 1952).
+const PROBIT_SLOPE: f64 = 1.702;
+/// The least variance, which keeps a precision finite. The response's own is about 1.
+const LEAST_VARIANCE: f64 = 1e-20;
+
+/// Standardised data for one linear predictor. A gaussian response is already without its offset.
+pub(super) struct Sample<'a> {
+    pub family: Family,
+    pub link: Link,
+    pub design: &'a Tiles,
+    pub intercept: bool,
+    pub groups: &'a [Groups],
+    /// For each group term, whether its first effect is an intercept.
+    pub varying_intercepts: Vec<bool>,
+    /// The index of sigma or the shape among the parameters.
+    pub dispersion: usize,
+    pub offset: &'a [f64],
+    pub y: &'a [f64],
+    pub trials: &'a [f64],
+}
+
+/// The first derivative of one row's log likelihood in its linear predictor, and minus the expected second.
+#[derive(Clone, Copy)]
+struct Score {
+    slope: f64,
+    weight: f64,
+}
+
+impl Sample<'_> {
+    fn steepness(&self) -> f64 {
+        if self.link == Link::Probit { PROBIT_SLOPE } else { 1.0 }
+    }
+
+    fn offset(&self, row: usize) -> f64 {
+        if self.link == Link::Identity { 0.0 } else { self.offset[row] }
+    }
+
+    /// The link of a mean that is `y` in so many `trials`.
+    fn linked(&self, y: f64, trials: f64) -> f64 {
+        match self.link {
+            Link::Identity => y / trials,
+            Link::Log => (y / trials).ln(),
+            Link::Logit | Link::Probit => (y / (trials - y)).ln() / self.steepness(),
+        }
+    }
+
+    /// About the intercept of a model with nothing else. There is none if, say, no event occurred.
+    pub fn level(&self) -> Option<f64> {
+        let offset = (0..self.y.len()).map(|row| self.offset(row)).sum::<f64>() / self.y.len() as f64;
+        Some(self.linked(self.y.iter().sum(), self.trials.iter().sum()) - offset)
+            .filter(|level| level.is_finite())
+    }
+
+    /// The linear predictor that one row suggests, as in R's `glm`.
+    fn guess(&self, row: usize) -> f64 {
+        match self.link {
+            Link::Identity => self.y[row],
+            Link::Log => self.linked(self.y[row] + 0.5, 1.0),
+            Link::Logit | Link::Probit => self.linked(self.y[row] + 0.5, self.trials[row] + 1.0),
+        }
+    }
+
+    /// `dispersion` is σ², or the reciprocal of the shape.
+    fn score(&self, row: usize, eta: f64, dispersion: f64) -> Score {
+        let y = self.y[row];
+        match self.link {
+            Link::Identity => Score { slope: (y - eta) / dispersion, weight: 1.0 / dispersion },
+            Link::Log => {
+                let mean = eta.exp();
+                let inflation = 1.0 + dispersion * mean;
+                Score { slope: (y - mean) / inflation, weight: mean / inflation }
+            }
+            Link::Logit | Link::Probit => {
+                let (steepness, trials) = (self.steepness(), self.trials[row]);
+                let p = 1.0 / (1.0 + (-steepness * eta).exp());
+                Score {
+                    slope: steepness * (y - trials * p),
+                    weight: steepness.powi(2) * trials * p * (1.0 - p),
+                }
+            }
+        }
+    }
+
+    fn longest_step(&self) -> f64 {
+        if self.link == Link::Identity { f64::INFINITY } else { LONGEST_STEP }
+    }
+}
+
+/// An estimate of sigma, the shape or a group term's sd.
+pub(super) struct Scale {
+    /// Its index among the parameters.
+    pub index: usize,
+    pub estimate: f64,
+    /// The standard error of its log.
+    pub log_se: f64,
+}
+
+/// One varying effect. Those of a term are made orthogonal over the rows, and then taken to be independent.
+struct Effect<'a> {
+    codes: &'a [u32],
+    column: Vec<f64>,
+    values: Vec<f64>,
+    variance: f64,
+    /// The degrees of freedom that its values use up.
+    degrees: f64,
+    /// Whether the fixed intercept takes up its mean.
+    is_centred: bool,
+    /// How much of it is in each of the term's own effects, by the index of that effect's sd.
+    shares: Vec<(usize, f64)>,
+}
+
+pub(super) struct Pilot<'a> {
+    sample: &'a Sample<'a>,
+    pub coefficients: Array1<f64>,
+    /// That of the coefficients, given the varying effects.
+    pub covariance: Array2<f64>,
+    effects: Vec<Effect<'a>>,
+    /// The linear predictor in each row.
+    eta: Vec<f64>,
+    dispersion: f64,
+    dispersion_se: f64,
+    /// The rows' weights when the covariance was found.
+    weights: Vec<f64>,
+}
+
+impl<'a> Pilot<'a> {
+    /// The fit under independent normal priors, unless it fails in floating point.
+    pub fn fit(sample: &'a Sample<'a>, centres: &[f64], sds: &[f64]) -> Option<Self> {
+        let has_dispersion = matches!(sample.family, Family::Gaussian | Family::NegativeBinomial);
+        let mut pilot = Self {
+            sample,
+            coefficients: centres.to_vec().into(),
+            covariance: Array2::zeros((0, 0)),
+            effects: Vec::new(),
+            eta: (0..sample.y.len()).map(|row| sample.guess(row)).collect(),
+            dispersion: f64::from(has_dispersion),
+            dispersion_se: 0.0,
+            weights: Vec::new(),
+        };
+        for iteration in 0..MOST_ITERATIONS {
+            let step = pilot.update_coefficients(centres, sds, iteration == 0)?;
+            pilot.update_dispersion();
+            if iteration > 0 && step < SETTLED {
+                break;
+            }
+        }
+        for (term, &has_intercept) in sample.groups.iter().zip(&sample.varying_intercepts) {
+            pilot.effects.extend(effects_of(term, has_intercept && sample.intercept)?);
+        }
+        for _ in 0..MOST_ITERATIONS {
+            let steps = (0..pilot.effects.len()).map(|effect| pilot.update_effect(effect));
+            let longest = steps.fold(0.0, f64::max);
+            pilot.update_dispersion();
+            if longest < EFFECTS_SETTLED {
+                break;
+            }
+        }
+        Some(pilot)
+    }
+
+    fn scores(&self) -> impl Iterator<Item = Score> {
+        self.eta.iter().enumerate().map(|(row, &eta)| self.sample.score(row, eta, self.dispersion))
+    }
+
+    /// One step of Fisher scoring. Returns its length in sds.
+    fn update_coefficients(&mut self, centres: &[f64], sds: &[f64], is_first: bool) -> Option<f64> {
+        let (sample, design) = (self.sample, self.sample.design);
+        let (mut slopes, weights): (Vec<f64>, Vec<f64>) =
+            self.scores().map(|score| (score.slope, score.weight)).unzip();
+        let predictors = |coefficients: &Array1<f64>| -> Vec<f64> {
+            product(design, coefficients)
+                .into_iter()
+                .enumerate()
+                .map(|(row, sum)| sum + sample.offset(row))
+                .collect()
+        };
+        if is_first {
+            // The guesses are not yet the design's own predictors.
+            for (row, eta) in predictors(&self.coefficients).into_iter().enumerate() {
+                slopes[row] += weights[row] * (self.eta[row] - eta);
+            }
+        }
+        let (mut gradient, mut precision) =
+            (transposed_product(design, &slopes), weighted_gram(design, &weights));
+        for j in 0..design.columns {
+            gradient[j] += (centres[j] - self.coefficients[j]) / sds[j].powi(2);
+            // The last term keeps redundant columns from making it singular in floating point.
+            precision[(j, j)] += sds[j].powi(-2) + 1e-14 * precision[(j, j)];
+        }
+        self.covariance = inverse(&precision)?;
+        self.weights = weights;
+        let step = self.covariance.dot(&gradient);
+        let reach = product(design, &step).into_iter().fold(0.0, |most: f64, change| most.max(change.abs()));
+        let fraction = if is_first { 1.0 } else { (sample.longest_step() / reach).min(1.0) };
+        self.coefficients.scaled_add(fraction, &step);
+        self.eta = predictors(&self.coefficients);
+        Some(step.dot(&gradient).abs().sqrt())
+    }
+
+    /// One Newton step in each group, and then MacKay's (1992) update of the variance. Returns the longest step in sds.
+    fn update_effect(&mut self, index: usize) -> f64 {
+        let effect = &self.effects[index];
+        let mut sums = vec![Score { slope: 0.0, weight: 0.0 }; effect.values.len()];
+        for ((score, &code), z) in self.scores().zip(effect.codes).zip(&effect.column) {
+            sums[code as usize].slope += z * score.slope;
+            sums[code as usize].weight += z * z * score.weight;
+        }
+        let (effect, most) = (&mut self.effects[index], self.sample.longest_step());
+        let (mut steps, mut longest) = (Vec::new(), 0.0_f64);
+        effect.degrees = 0.0;
+        for (value, sum) in effect.values.iter_mut().zip(sums) {
+            let precision = sum.weight + 1.0 / effect.variance;
+            let step = ((sum.slope - *value / effect.variance) / precision).clamp(-most, most);
+            *value += step;
+            effect.degrees += sum.weight / precision;
+            longest = longest.max(step.abs() * precision.sqrt());
+            steps.push(step);
+        }
+        for ((eta, &code), z) in self.eta.iter_mut().zip(effect.codes).zip(&effect.column) {
+            *eta += z * steps[code as usize];
+        }
+        if effect.is_centred {
+            let mean = effect.values.iter().sum::<f64>() / steps.len() as f64;
+            effect.values.iter_mut().for_each(|value| *value -= mean);
+            self.coefficients[0] += mean;
+        }
+        effect.variance = (dot(&effect.values, &effect.values) / effect.degrees).max(LEAST_VARIANCE);
+        longest
+    }
+
+    /// Matches the squared residuals to their expectation. With no rows to spare, the dispersion stays at 1.
+    fn update_dispersion(&mut self) {
+        let (y, rows) = (self.sample.y, self.eta.len() as f64);
+        let degrees = rows
+            - self.coefficients.len() as f64
+            - self.effects.iter().map(|effect| effect.degrees).sum::<f64>();
+        match self.sample.family {
+            _ if degrees < 1.0 => {}
+            Family::Gaussian => {
+                let squares: f64 = y.iter().zip(&self.eta).map(|(y, eta)| (y - eta).powi(2)).sum();
+                self.dispersion = (squares / degrees).max(LEAST_VARIANCE);
+                self.dispersion_se = self.dispersion * (2.0 / degrees).sqrt();
+            }
+            Family::NegativeBinomial => {
+                let (mut excess, mut information) = (0.0, 0.0);
+                for (y, mean) in y.iter().zip(self.eta.iter().map(|eta| eta.exp())) {
+                    let weight = (1.0 + self.dispersion * mean).powi(-2);
+                    excess += weight * ((y - mean).powi(2) * rows / degrees - mean);
+                    information += weight * mean * mean;
+                }
+                self.dispersion = (excess / information).max(0.0);
+                self.dispersion_se = (2.0 / information * rows / degrees).sqrt();
+            }
+            _ => {}
+        }
+    }
+
+    /// The variance of a weighted sum of the coefficients, with what the varying effects add to it.
+    pub fn variance_along(&self, weights: &Array1<f64>) -> f64 {
+        let direction = self.covariance.dot(weights);
+        let influences = product(self.sample.design, &direction);
+        let mut variance = weights.dot(&direction);
+        for effect in &self.effects {
+            let mut sums = vec![0.0; effect.values.len()];
+            for (row, &code) in effect.codes.iter().enumerate() {
+                sums[code as usize] += influences[row] * self.weights[row] * effect.column[row];
+            }
+            variance += effect.variance * dot(&sums, &sums);
+        }
+        variance
+    }
+
+    pub fn scales(&self) -> Vec<Scale> {
+        let (index, dispersion, se) = (self.sample.dispersion, self.dispersion, self.dispersion_se);
+        let mut scales = match self.sample.family {
+            Family::Gaussian => {
+                vec![Scale { index, estimate: dispersion.sqrt(), log_se: 0.5 * se / dispersion }]
+            }
+            // Counts that look Poisson put the shape at infinity. This is the largest that they can tell from it.
+            Family::NegativeBinomial => {
+                vec![Scale { index, estimate: 1.0 / (dispersion + se), log_se: se / (dispersion + se) }]
+            }
+            _ => Vec::new(),
+        };
+        for index in self.sample.groups.iter().flat_map(Groups::log_sds) {
+            let (mut variance, mut squared_error) = (0.0, 0.0);
+            for effect in &self.effects {
+                for (_, share) in effect.shares.iter().filter(|(sd, _)| *sd == index) {
+                    let part = share * share * effect.variance;
+                    variance += part;
+                    squared_error += 2.0 * part * part / effect.degrees;
+                }
+            }
+            scales.push(Scale {
+                index,
+                estimate: variance.sqrt(),
+                log_se: 0.5 * squared_error.sqrt() / variance,
+            });
+        }
+        scales
+    }
+}
+
+/// A term's effects before any fitting. The first `is_centred` if it is an intercept beside a fixed one.
+fn effects_of(term: &Groups, is_centred: bool) -> Option<Vec<Effect<'_>>> {
+    let mut gram = Gram::new(&term.columns).unweighted() / term.columns.rows as f64;
+    // The ridge allows for redundant columns.
+    gram.diag_mut().mapv_inplace(|entry| entry + 1e-12);
+    let mut basis = Array2::eye(term.columns.columns);
+    linalg::solve_lower(&linalg::cholesky(&gram)?, &mut basis);
+    let effect = |(k, shares): (usize, ndarray::ArrayView1<f64>)| Effect {
+        codes: &term.codes,
+        column: product(&term.columns, &shares.to_owned()),
+        values: vec![0.0; term.count],
+        variance: 1.0,
+        degrees: 0.0,
+        is_centred: is_centred && k == 0,
+        shares: term.log_sds().zip(shares.iter().copied()).collect(),
+    };
+    Some(basis.outer_iter().enumerate().map(effect).collect())
+}
+
+/// The inverse of a positive definite matrix.
+pub(super) fn inverse(matrix: &Array2<f64>) -> Option<Array2<f64>> {
+    let mut root = Array2::eye(matrix.nrows());
+    linalg::solve_lower(&linalg::cholesky(matrix)?, &mut root);
+    Some(linalg::product(&root.t(), &root))
+}
+
+/// Xθ.
+fn product(design: &Tiles, coefficients: &Array1<f64>) -> Vec<f64> {
+    let coefficients = coefficients.to_vec();
+    (0..design.count()).flat_map(|tile| design.product(tile, &coefficients)).take(design.rows).collect()
+}
+
+/// Xᵀv.
+pub(super) fn transposed_product(design: &Tiles, values: &[f64]) -> Array1<f64> {
+    let mut sums = Array1::zeros(design.columns);
+    for (tile, values) in values.chunks(ROWS).enumerate() {
+        sums.iter_mut()
+            .zip(design.tile(tile))
+            .for_each(|(sum, strip)| *sum += dot(&strip[..values.len()], values));
+    }
+    sums
+}
+
+/// Xᵀ diag(w) X.
+fn weighted_gram(design: &Tiles, weights: &[f64]) -> Array2<f64> {
+    let gram = Gram::new(design);
+    let (mut sum, mut spare) = (gram.start(), Vec::new());
+    for (tile, weights) in weights.chunks(ROWS).enumerate() {
+        let mut strip = [0.0; ROWS];
+        strip[..weights.len()].copy_from_slice(weights);
+        gram.add(&mut sum, tile, &strip, &mut spare);
+    }
+    gram.finish(sum)
+}

@@ -1,0 +1,159 @@
+//! Widens the default priors where they would move an answer that the data determine.
+//!
+//! The usual prior of a coefficient lets its column, by itself, span the response's range. That is too narrow when
+//! columns must cancel one another, as in an interaction with a year or in raw powers, or must carry the response's
+//! level, as without an intercept. The wide prior allows for both. It takes the usual one's place only if a
+//! [pilot fit](super::pilot) shows that the choice matters.
+
+use std::ops::Range;
+
+use ndarray::{Array1, Array2, Axis};
+use ububu_core::linalg;
+
+use super::DEFAULT_WIDTH;
+use super::pilot::{Pilot, Sample, Scale, inverse, transposed_product};
+use crate::regression::family::Family;
+use crate::regression::gram::Gram;
+use crate::regression::prior::Distribution;
+
+/// A prior is harmless if it moves no prediction by more than this many posterior sds. The manual promises a
+/// quarter, and half of that is left for the pilot's roughness and the priors that stay.
+const HARMLESS: f64 = 0.125;
+/// A prior is replaced only by one at least this many times as wide. A gaussian coefficient whose prior stays then
+/// lies within 0.8 prior sds of zero, and is moved by at most 0.64/√n posterior sds.
+const WIDER: f64 = 2.0;
+/// Beyond this many prior sds, a free scale may absorb the misfit and leave the coefficient at its prior.
+const CONFLICT: f64 = 3.0;
+/// Under separation the prior supplies about 1/(1 + |η|) of a coefficient's variance, however wide it is, and the
+/// linear predictor η stays within 20. Where the data determine a coefficient, a wide prior supplies about 1/n.
+const SEPARATED: f64 = 0.05;
+/// An eigenvalue of XᵀX below this share of the largest is rounding error.
+const ROUNDING: f64 = 1e-13;
+
+/// The index and the new sd of each of the usual `priors` that is too narrow, all in standardised units. Only a
+/// prior that `is_default` can be.
+pub(super) fn wider_priors(
+    sample: &Sample,
+    predictors: usize,
+    priors: &[Distribution],
+    is_default: &dyn Fn(usize) -> bool,
+) -> Vec<(usize, f64)> {
+    let (spans, columns) = (Spans::new(sample), sample.design.columns);
+    if sample.family != Family::Categorical {
+        return for_predictor(sample, &spans, priors, 0..columns, is_default);
+    }
+    // Each class is set against the first in a logistic regression of its own (Begg and Gray, 1984).
+    let for_class = |k: usize| {
+        let class = (k + 1) as f64;
+        let y: Vec<f64> = sample.y.iter().map(|&y| f64::from(y == class)).collect();
+        let trials: Vec<f64> = sample.y.iter().map(|&y| f64::from(y == class || y == 0.0)).collect();
+        let sample = Sample { y: &y, trials: &trials, varying_intercepts: Vec::new(), ..*sample };
+        for_predictor(&sample, &spans, priors, k * columns..(k + 1) * columns, is_default)
+    };
+    (0..predictors).flat_map(for_class).collect()
+}
+
+/// The same for one linear predictor, which has these `coefficients`.
+fn for_predictor(
+    sample: &Sample,
+    spans: &Spans,
+    priors: &[Distribution],
+    coefficients: Range<usize>,
+    is_default: &dyn Fn(usize) -> bool,
+) -> Vec<(usize, f64)> {
+    let (centres, usual): (Vec<f64>, Vec<f64>) =
+        priors[coefficients.clone()].iter().map(|prior| prior.moments()).unzip();
+    let gap = sample.level().map_or(0.0, |level| level - centres.first().unwrap_or(&0.0));
+    let wide = |j: usize| DEFAULT_WIDTH * (spans.inflations[j] + (gap * spans.constant[j]).powi(2)).sqrt();
+    let is_narrow = |j: usize| is_default(coefficients.start + j) && wide(j) >= WIDER * usual[j];
+    let narrow: Vec<usize> = (0..usual.len()).filter(|&j| is_narrow(j)).collect();
+    let has_scales =
+        !sample.groups.is_empty() || matches!(sample.family, Family::Gaussian | Family::NegativeBinomial);
+    // With an intercept and no groups, sigma is at most the response's sd.
+    let scales_are_safe =
+        !has_scales || sample.family == Family::Gaussian && sample.intercept && sample.groups.is_empty();
+    if narrow.is_empty() && scales_are_safe {
+        return Vec::new();
+    }
+    let sds: Vec<f64> = (0..usual.len()).map(|j| wide(j).max(usual[j])).collect();
+    let Some(pilot) = Pilot::fit(sample, &centres, &sds) else { return Vec::new() };
+
+    let mut pull = Array1::zeros(usual.len());
+    let mut is_harmful = false;
+    for &j in &narrow {
+        let (distance, precision) = (pilot.coefficients[j] - centres[j], usual[j].powi(-2) - sds[j].powi(-2));
+        let (variance, conflicts) = (pilot.covariance[(j, j)], distance.abs() > CONFLICT * usual[j]);
+        let from_prior: f64 =
+            pilot.covariance.row(j).iter().zip(&sds).map(|(entry, sd)| (entry / sd).powi(2)).sum();
+        if sample.family != Family::Gaussian && from_prior > SEPARATED * variance && !conflicts {
+            // The data do not determine this one, so there is no answer to move.
+            continue;
+        }
+        pull[j] = distance * precision;
+        let narrowing = 0.5 * precision * variance;
+        is_harmful |= narrowing > HARMLESS || has_scales && conflicts;
+    }
+    // The pull g moves the coefficients by Σg, and so some prediction by √(gᵀΣg) of its sd, and none by more.
+    is_harmful |= pilot.variance_along(&pull).sqrt() > HARMLESS;
+
+    let mut wider = Vec::new();
+    if is_harmful {
+        wider.extend(narrow.iter().map(|&j| (coefficients.start + j, sds[j])));
+    }
+    for Scale { index, estimate, log_se } in pilot.scales() {
+        // On the log of the scale, an exponential prior pulls with the force 1 − ratio.
+        let ratio = estimate / priors[index].moments().0;
+        if is_default(index) && ratio >= WIDER && (ratio - 1.0) * log_se > HARMLESS {
+            wider.push((index, estimate));
+        }
+    }
+    wider
+}
+
+/// How large the standardised coefficients must be to do their work.
+struct Spans {
+    /// The variance inflation factors. A coefficient of least squares is at most the root of its own, times the
+    /// response's sd.
+    inflations: Array1<f64>,
+    /// The coefficients that come nearest to giving 1 in every row.
+    constant: Array1<f64>,
+}
+
+impl Spans {
+    fn new(sample: &Sample) -> Self {
+        let (design, rows) = (sample.design, sample.design.rows);
+        let mut spans =
+            Self { inflations: Array1::ones(design.columns), constant: Array1::zeros(design.columns) };
+        // With no rows to spare, the data determine no single coefficient.
+        let is_saturated = design.columns >= rows;
+        if sample.intercept {
+            spans.constant[0] = 1.0;
+        }
+        if design.columns == 0 || sample.intercept && is_saturated {
+            return spans;
+        }
+        let Some(inverse) = pseudoinverse(&(Gram::new(design).unweighted() / rows as f64)) else {
+            return spans;
+        };
+        if !sample.intercept {
+            spans.constant = inverse.dot(&transposed_product(design, &vec![1.0 / rows as f64; rows]));
+        }
+        if !is_saturated {
+            spans.inflations = inverse.diag().to_owned();
+        }
+        spans
+    }
+}
+
+/// The inverse on the directions that the rows span. Columns that are exactly redundant keep their usual priors.
+fn pseudoinverse(gram: &Array2<f64>) -> Option<Array2<f64>> {
+    // The trace of the Gram matrix bounds its largest eigenvalue, and that of the inverse its least.
+    let is_sound = |inverse: &Array2<f64>| ROUNDING * gram.diag().sum() * inverse.diag().sum() < 1.0;
+    inverse(gram).filter(is_sound).or_else(|| {
+        let (values, vectors) = linalg::symmetric_eigen(gram)?;
+        let least = ROUNDING * values.last()?;
+        let reciprocals =
+            Array1::from_iter(values.iter().map(|&value| if value > least { 1.0 / value } else { 0.0 }));
+        Some(linalg::product(&(&vectors * &reciprocals.insert_axis(Axis(0))), &vectors.t()))
+    })
+}
