@@ -67,7 +67,6 @@ fn without_covariate(terms: Vec<Term>, intercept: f64, sigma: f64) -> Model {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn two_crossed_factors_of_400_levels_are_right() {
     use rand::seq::SliceRandom;
     let mut terms = ["a", "b"].map(|name| term(name, 4000, 1.0, |row| row % 400));
@@ -95,13 +94,11 @@ fn like_sleepstudy() -> Model {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_design_like_sleepstudy_is_right() {
     assert_textbook(&like_sleepstudy(), "y ~ x + (1 | a)");
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_design_like_sleepstudy_is_right_with_the_method_forced() {
     let model = like_sleepstudy();
     let target = model.regression();
@@ -110,14 +107,12 @@ fn a_design_like_sleepstudy_is_right_with_the_method_forced() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_nested_design_like_pastes_is_right() {
     let terms = vec![term("a", 60, 1.3, |row| row / 6), term("b", 60, 2.9, |row| row / 2)];
     assert_textbook(&without_covariate(terms, 60.0, 0.8), "y ~ (1 | a/b)");
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_crossed_design_like_penicillin_is_right() {
     let terms = vec![term("a", 144, 0.85, |row| row / 6), term("b", 144, 1.9, |row| row % 6)];
     assert_textbook(&without_covariate(terms, 23.0, 0.55), "y ~ (1 | a) + (1 | b)");
@@ -154,7 +149,6 @@ impl Growth {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn varying_slopes_like_chickweight_answer_alike_for_every_seed() {
     let times = (0..12).map(|visit| 2.0 * f64::from(visit)).collect();
     Growth {
@@ -170,7 +164,6 @@ fn varying_slopes_like_chickweight_answer_alike_for_every_seed() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn varying_slopes_like_orthodont_answer_alike_for_every_seed() {
     let times = vec![8.0, 10.0, 12.0, 14.0];
     Growth {

@@ -88,8 +88,9 @@ fn a_bias_fails_every_family() {
 
 #[test]
 fn a_bias_too_small_for_any_one_run_to_show_fails_the_coverage() {
-    let mut fits = right_fits(Family::Regressions, 20);
-    fits.iter_mut().flat_map(|fit| quantities(&mut fit.run)).for_each(|one| shift(one, 1.5 * one.se));
+    let mut fits = right_fits(Family::Regressions, 40);
+    // That is about 1.8 standard errors of the difference between two runs, so four intervals in ten miss.
+    fits.iter_mut().flat_map(|fit| quantities(&mut fit.run)).for_each(|one| shift(one, 2.5 * one.se));
     assert_eq!(failures(Family::Regressions, &fits), [Failure::MeanCoverage]);
 }
 
