@@ -26,7 +26,7 @@ impl Density {
             return false;
         }
         let parameters = self.parameters(x);
-        self.expand_about(&parameters, &self.predictors(&parameters))
+        self.expand_about(&parameters, &self.predictors(&parameters)).is_some()
     }
 
     /// The parameters at some coordinates.
@@ -44,8 +44,8 @@ impl Density {
         (0..rows.design.rows).zip(fixed).map(|(row, fixed)| fixed + varying(row)).collect()
     }
 
-    /// Expands the likelihood about some linear predictors, and tells whether it is finite there.
-    fn expand_about(&mut self, parameters: &[f64], predictors: &[f64]) -> bool {
+    /// Expands the likelihood about some linear predictors, if it is finite there. Returns the slowdown that the terms outside the joint map are likely to cause.
+    fn expand_about(&mut self, parameters: &[f64], predictors: &[f64]) -> Option<f64> {
         let (design, expansion) = match &self.likelihood {
             Likelihood::Squares(Squares { observed: Some((design, y)), .. }) => {
                 (design, Expansion { pulls: y.clone(), weights: vec![1.0; y.len()] })
@@ -63,19 +63,16 @@ impl Density {
                 }
                 (&rows.design, expansion)
             }
-            _ => return false,
+            _ => return None,
         };
         let is_finite = expansion.pulls.iter().all(|pull| pull.is_finite());
-        if is_finite {
-            expansion.approximate(design, &mut self.groups, self.joint.as_mut(), parameters);
-        }
-        is_finite
+        is_finite.then(|| expansion.approximate(design, &mut self.groups, self.joint.as_mut(), parameters))
     }
 
     /// The joint map, if there are terms that repay it.
-    fn choose_joint(&self, coefficients: Coefficients) -> Option<Joint> {
+    fn choose_joint(&self, coefficients: Coefficients, slowdown: f64) -> Option<Joint> {
         let rows = if let Likelihood::Rows(rows) = &self.likelihood { rows.design.rows } else { 0 };
-        Joint::new(&self.groups, self.scales().start, coefficients, rows)
+        Joint::new(&self.groups, self.scales().start, coefficients, rows, slowdown)
     }
 
     /// Fits sigma's warp for the gaussian family without groups, whose whitening under normal priors leaves
@@ -114,7 +111,7 @@ impl Density {
     pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Result<Vec<f64>> {
         let components = self.components();
         components.iter().for_each(|&index| x[index] = -0.7);
-        self.joint = self.choose_joint(Coefficients::Given);
+        self.joint = self.choose_joint(Coefficients::Given, 1.0);
         self.expand_about(&x, guess);
         let rivals = self.choose_mode(&mut x)?;
         if !components.is_empty() {
@@ -127,6 +124,7 @@ impl Density {
     /// Fits the stages of the map that act on the coefficients and scales, and takes `x` to the new coordinates.
     fn fit_map(&mut self, x: &mut [f64], components: &[usize]) {
         let (scales, free) = (self.scales(), 0..self.scales().end);
+        self.expand(x);
         let Some(root) = self.maximise(x, free.clone()) else { return };
         if scales.start > 0 && (self.whiten_jointly(x) || self.whiten_apart(x, &root, components)) {
             x[..scales.start].fill(0.0);
@@ -143,15 +141,14 @@ impl Density {
 
     /// Brings the coefficients into the joint map, if that is repaid.
     fn whiten_jointly(&mut self, x: &[f64]) -> bool {
-        let Some(mut joint) = self.choose_joint(Coefficients::Whitened) else { return false };
         let parameters = self.parameters(x);
+        let predictors = self.predictors(&parameters);
+        let Some(slowdown) = self.expand_about(&parameters, &predictors) else { return false };
+        let Some(mut joint) = self.choose_joint(Coefficients::Whitened, slowdown) else { return false };
         joint.set_prior(&self.priors.precision(&parameters), &self.priors.centre());
-        let before = self.joint.replace(joint);
-        let is_expanded = self.expand_about(&parameters, &self.predictors(&parameters));
-        if !is_expanded {
-            self.joint = before;
-        }
-        is_expanded
+        self.joint = Some(joint);
+        self.expand_about(&parameters, &predictors);
+        true
     }
 
     /// Gives the coefficients a map of their own, if their curvature allows one.

@@ -7,11 +7,14 @@ use ububu_core::optimiser::{End, descend};
 use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Potential, Result, linalg, row, row_mut};
 
-use super::density::Density;
+use super::density::{Density, Likelihood};
 
 /// The most times that a climb takes a new curvature and a new expansion, and the most gradients in between.
 const MOST_ROUNDS: usize = 40;
 const ROUND_LENGTH: usize = 30;
+/// A climb ends when a round gains less than this, and a new expansion changes the log density by less than that.
+const LEAST_GAIN: f64 = 0.02;
+const LEAST_CHANGE: f64 = 0.1;
 
 /// A point on its way uphill.
 pub(super) struct Climber {
@@ -166,14 +169,18 @@ impl Density {
     /// [`root`](Self::root) at the top.
     pub(super) fn maximise(&mut self, x: &mut [f64], free: Range<usize>) -> Option<Array2<f64>> {
         let mut root = None;
-        self.expand(x);
+        let is_gaussian = matches!(self.likelihood, Likelihood::Squares(_));
         for _ in 0..MOST_ROUNDS {
             let here = root.insert(self.root(x, free.clone())?);
             let mut climber = Climber::new(x, None);
             Slope::new(self, free.clone(), here).climb(&mut [&mut climber], ROUND_LENGTH);
             x.copy_from_slice(&climber.x);
-            let is_settled = !self.expand(x) || (self.at(x).0 - climber.value).abs() < 0.1;
-            if climber.gain < 0.02 && is_settled {
+            let is_still = climber.gain < LEAST_GAIN;
+            // A gaussian expansion depends on the scales alone, so it stands if they do.
+            let is_settled = is_gaussian && is_still
+                || !self.expand(x)
+                || (self.at(x).0 - climber.value).abs() < LEAST_CHANGE;
+            if is_still && is_settled {
                 break;
             }
         }

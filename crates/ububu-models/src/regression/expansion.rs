@@ -22,6 +22,8 @@ use super::tiles::{ROWS, Tiles};
 /// undone costs speed only.
 const TOLERANCE: f64 = 1e-9;
 const MOST_STEPS: usize = 500;
+/// The steps that crossed terms take when their groups are well mixed, and whitening each on its own is enough.
+const USUAL_STEPS: f64 = 30.0;
 
 /// The log likelihood Σ pullᵢηᵢ − ½ weightᵢηᵢ², in the rows' linear predictors η.
 pub(super) struct Expansion {
@@ -37,17 +39,21 @@ struct Response {
     /// The tail's precision solved against them, and what that leaves of them.
     solution: Array2<f64>,
     residual: Array2<f64>,
+    steps: usize,
 }
 
 impl Expansion {
     /// Sets the likelihood of the joint map, and that of each later term, at these parameters.
+    ///
+    /// Returns how many times slower than usual the chains are likely to be in the tail. That goes with its condition
+    /// number, and so with the square of the steps that conjugate gradients take.
     pub fn approximate(
         &self,
         design: &Tiles,
         terms: &mut [Groups],
         joint: Option<&mut Joint>,
         parameters: &[f64],
-    ) {
+    ) -> f64 {
         let quadratic =
             |terms: &[Groups], weights: &[f64]| Quadratic::new(design, terms, weights, &self.pulls);
         for index in 0..terms.len() {
@@ -70,7 +76,7 @@ impl Expansion {
             if joint.coefficients == Coefficients::Whitened {
                 add_block(self.in_coefficients(design));
             }
-            if let Some(Response { coupling, solution, residual }) = &response {
+            if let Some(Response { coupling, solution, residual, .. }) = &response {
                 // The residual's part keeps the precision positive definite, however poor the solution is.
                 add_block(
                     -linalg::product(&coupling.t(), solution) - linalg::product(&solution.t(), residual),
@@ -78,7 +84,7 @@ impl Expansion {
             }
             joint.set_likelihood(entries.into_iter(), pulls.into_iter());
         }
-        let Some(Response { solution, .. }) = response else { return };
+        let Some(Response { solution, steps, .. }) = response else { return 1.0 };
         let start = tail[0].start;
         for index in first.len()..terms.len() - 1 {
             let mut weights = self.weights.clone();
@@ -95,6 +101,7 @@ impl Expansion {
             own.follow(&head, &pulls.slice(s![term.start - start..term.effects().end - start, ..]));
             terms[index].quadratic = own;
         }
+        (steps as f64 / USUAL_STEPS).max(1.0).powi(2)
     }
 
     /// The likelihood's precision in the coefficients, with their pull at its right.
@@ -141,7 +148,8 @@ impl Response {
         let mut direction = product(&inverses, &residual);
         let mut sizes = dots(&residual, &direction);
         let goals = &sizes * TOLERANCE.powi(2);
-        for _ in 0..MOST_STEPS {
+        let mut steps = 0;
+        while steps < MOST_STEPS {
             let is_open = Vec::from_iter(sizes.iter().zip(&goals).map(|(size, goal)| size > goal));
             if !is_open.contains(&true) {
                 break;
@@ -158,9 +166,10 @@ impl Response {
             let preconditioned = product(&inverses, &residual);
             let next = dots(&residual, &preconditioned);
             direction = preconditioned + direction * ratios(&next, &sizes);
-            sizes = next;
+            (sizes, steps) = (next, steps + 1);
         }
-        Self { coupling, solution, residual }
+
+        Self { coupling, solution, residual, steps }
     }
 }
 

@@ -1,17 +1,16 @@
 //! Whitens the first group terms and the coefficients together, given the scales.
 //!
 //! Under a quadratic likelihood λ(cᵀw − ½wᵀGw), they are normal with the precision prior + λG. Its Cholesky factor
-//! is taken afresh at each point, so their coordinates are standard normal whatever the scales are. The largest term
-//! is eliminated first, which keeps the cost linear in its groups. Nested terms cause no fill at all.
+//! is taken afresh at each point, so their coordinates are standard normal whatever the scales are. The order of
+//! elimination keeps the cost linear in the groups of the largest term. Nested terms cause no fill at all.
 
-use std::ops::Range;
-
-use ububu_core::simd::vectorized;
+use ububu_core::simd::{ln, vectorized};
 
 use super::covariance::Covariance;
 use super::elimination::{Cell, Elimination};
 use super::groups::{Groups, MOST_EFFECTS};
 use super::lanes::{LANES, Lanes, ZERO};
+use super::order::{Graph, Order};
 use super::quadratic::{Entry, RIDGE};
 
 /// The variance of J groups is known to about √(2/J). With more than this many, that is near enough for a map
@@ -27,6 +26,9 @@ const COORDINATE_COST: usize = 100;
 const PAIR_COST: usize = 20;
 const ROW_COST: usize = 8;
 
+/// The most products that a slowdown justifies, which take about a millisecond for each chain.
+const MOST_PRODUCTS: usize = 3_000_000;
+
 type Square = [[Lanes; MOST_EFFECTS]; MOST_EFFECTS];
 
 /// Whether the coefficients are whitened with the effects, or come before them.
@@ -36,15 +38,12 @@ pub(super) enum Coefficients {
     Given,
 }
 
-/// The variables run from the last group of the last term back to the first coefficient.
 pub(super) struct Joint {
     /// How many of the first terms it whitens.
     pub terms: usize,
     pub coefficients: Coefficients,
     elimination: Elimination,
-    /// Each variable's parameter, and each parameter's variable.
-    parameters: Vec<usize>,
-    variables: Vec<Option<usize>>,
+    order: Order,
     /// G and c, by slot.
     data: Vec<f64>,
     /// The slots and values of the coefficients' prior precision and pull.
@@ -88,53 +87,47 @@ impl Team {
 }
 
 impl Joint {
-    /// The map for as many terms as repay its cost, if any do. A gradient reads so many `rows`.
-    pub fn new(terms: &[Groups], columns: usize, coefficients: Coefficients, rows: usize) -> Option<Self> {
+    /// The map for as many terms as repay its cost, if any do. A gradient reads so many `rows`, and the chains are
+    /// expected to be `slowdown` times slower without the map.
+    pub fn new(
+        terms: &[Groups],
+        columns: usize,
+        coefficients: Coefficients,
+        rows: usize,
+        slowdown: f64,
+    ) -> Option<Self> {
+        let (whitened, given) =
+            if coefficients == Coefficients::Whitened { (columns, 0) } else { (0, columns) };
+        let few = terms.iter().take_while(|term| term.count <= FEW_GROUPS).count();
         // A lone term is whitened as well on its own, given the coefficients.
-        if terms.is_empty()
-            || terms.len() == 1 && (coefficients == Coefficients::Given || terms[0].count > FEW_GROUPS)
-        {
+        if terms.len() < 2 && (few == 0 || whitened == 0) {
             return None;
         }
-        let mut whole = Order::new(terms, columns, coefficients).pattern(terms);
-        let pairs: usize = whole.iter_mut().map(distinct).sum();
-        let effects: usize = terms.iter().map(|term| term.effects().len()).sum();
-        let step = COORDINATE_COST * (effects + columns)
-            + PAIR_COST * pairs
-            + (ROW_COST + columns) * rows
-            + 2 * columns * (effects + columns);
+        let graph = Graph::new(terms);
+        let coordinates = columns + terms.iter().map(|term| term.effects().len()).sum::<usize>();
+        let step = (COORDINATE_COST + 2 * columns) * coordinates
+            + PAIR_COST * graph.pairs(terms)
+            + (ROW_COST + columns) * rows;
         let budget = ALLOWANCE / terms[0].count + if terms.len() > 1 { step } else { 0 };
-        let fewest = terms.iter().take_while(|term| term.count <= FEW_GROUPS).count();
+        let budget = budget.max(((slowdown * budget as f64) as usize).min(MOST_PRODUCTS));
         // Whitened coefficients are not worth the loss of a term with few groups.
-        let fewest = if coefficients == Coefficients::Whitened { fewest.max(1) } else { 1 };
+        let fewest = if whitened > 0 { few.max(1) } else { 1 };
         (fewest..=terms.len()).rev().find_map(|count| {
-            let order = Order::new(&terms[..count], columns, coefficients);
-            let side = order.parameters.len();
-            let elimination = if count == terms.len() {
-                let mut pattern = std::mem::take(&mut whole);
-                let shared = order.first_coefficient as u32..side as u32;
-                for (column, below) in (0..).zip(&mut pattern) {
-                    below.extend(shared.clone().filter(|&row| row > column));
-                }
-                Elimination::new(pattern, budget)?
-            } else {
-                // Integrating out the later terms links everything, and all but the last must follow each effect.
-                let following: usize =
-                    terms[count..terms.len() - 1].iter().map(|term| term.effects().len()).sum();
-                let mut pattern = vec![Vec::new(); side];
-                pattern[0].extend(1..side as u32);
-                Elimination::new(pattern, budget.checked_sub(following * order.first_coefficient)?)?
+            // Integrating out the later terms links everything, and all but the last of them must follow each effect.
+            let (order, pattern) = match count == terms.len() {
+                true => graph.sparse(terms, whitened),
+                false => graph.dense(&terms[..count], whitened),
             };
-            let given = if coefficients == Coefficients::Given { columns } else { 0 };
+            let following: usize = terms[count..].iter().rev().skip(1).map(|term| term.effects().len()).sum();
+            let elimination = Elimination::new(pattern, budget.checked_sub(following * order.effects)?)?;
             Some(Self {
                 terms: count,
                 coefficients,
                 data: vec![0.0; elimination.slots()],
-                elimination,
-                parameters: order.parameters,
-                variables: order.variables,
                 prior: Vec::new(),
-                given: vec![vec![0.0; side]; given],
+                given: vec![vec![0.0; elimination.side()]; given],
+                elimination,
+                order,
             })
         })
     }
@@ -149,14 +142,14 @@ impl Joint {
         self.given.iter_mut().for_each(|weights| weights.fill(0.0));
         for Entry { row, column, weight } in entries {
             let ridge = if row == column { RIDGE * weight.abs() } else { 0.0 };
-            match (self.variables[row], self.variables[column]) {
+            match (self.order.variables[row], self.order.variables[column]) {
                 (Some(i), Some(j)) => self.data[self.elimination.slot(i, j)] += weight + ridge,
                 (Some(i), None) => self.given[column][i] += weight,
                 (None, _) => {}
             }
         }
         for (parameter, pull) in pulls {
-            if let Some(variable) = self.variables[parameter] {
+            if let Some(variable) = self.order.variables[parameter] {
                 self.data[self.elimination.pull(variable)] += pull;
             }
         }
@@ -184,13 +177,6 @@ impl Joint {
         self.elimination.slots() + 3 * (self.elimination.side() + 1)
     }
 
-    /// The variables of a term. Each group's run from its last effect to its first.
-    #[inline(always)]
-    fn variables_of(&self, term: &Groups) -> Range<usize> {
-        let end = 1 + self.variables[term.start].expect("the term is whitened here");
-        end - term.effects().len()..end
-    }
-
     /// The slot of effects i and j ≤ i of the group whose variables start at `first`.
     #[inline(always)]
     fn slot_in_group(&self, first: usize, size: usize, i: usize, j: usize) -> usize {
@@ -215,11 +201,11 @@ impl Joint {
                     let team = Team::new(index, width, dim);
                     let (matrix, values) = tape.split_at_mut(self.elimination.slots());
                     self.assemble(&terms[..self.terms], team, parameters, matrix);
-                    for (value, &parameter) in values.iter_mut().zip(&self.parameters) {
+                    for (value, &parameter) in values.iter_mut().zip(&self.order.parameters) {
                         *value = team.load(points, parameter).0;
                     }
                     self.elimination.unwhiten(matrix, values);
-                    for (&value, &parameter) in values.iter().zip(&self.parameters) {
+                    for (&value, &parameter) in values.iter().zip(&self.order.parameters) {
                         team.store(Lanes(value), parameters, parameter);
                     }
                 },
@@ -244,7 +230,7 @@ impl Joint {
                 add(self.elimination.pull(variable), weighted * -weight);
             }
         }
-        for term in terms {
+        for (term, firsts) in terms.iter().zip(&self.order.firsts) {
             let (size, whitener) = (term.size(), whitener(term, team, parameters));
             for i in 0..size {
                 for j in 0..i + 1 {
@@ -252,7 +238,7 @@ impl Joint {
                     for k in i..size {
                         entry += whitener[k][i] * whitener[k][j];
                     }
-                    for first in self.variables_of(term).step_by(size) {
+                    for &first in firsts {
                         add(self.slot_in_group(first, size, i, j), entry);
                     }
                 }
@@ -281,15 +267,15 @@ impl Joint {
                     let (matrix, vectors) = tape.split_at_mut(self.elimination.slots());
                     let (values, vectors) = vectors.split_at_mut(self.elimination.side() + 1);
                     let (gradient, spare) = vectors.split_at_mut(self.elimination.side() + 1);
-                    for (entry, &parameter) in gradient.iter_mut().zip(&self.parameters) {
+                    for (entry, &parameter) in gradient.iter_mut().zip(&self.order.parameters) {
                         *entry = team.load(gradients, parameter).0;
                     }
                     let mut total = if wanted { self.elimination.log_jacobian(matrix) } else { ZERO };
-                    for term in terms {
-                        total += self.add_prior(term, team, parameters, values, gradient, gradients);
+                    for (term, firsts) in terms.iter().zip(&self.order.firsts) {
+                        total += add_prior(term, firsts, team, parameters, values, gradient, gradients);
                     }
                     self.elimination.pull_back(matrix, values, gradient, spare);
-                    for (&entry, &parameter) in gradient.iter().zip(&self.parameters) {
+                    for (&entry, &parameter) in gradient.iter().zip(&self.order.parameters) {
                         team.store(Lanes(entry), gradients, parameter);
                     }
                     self.pull_back_matrix(terms, team, parameters, matrix, gradients);
@@ -297,47 +283,6 @@ impl Joint {
                 },
             );
         }
-    }
-
-    /// Returns the log prior of a term's effects and correlations. Adds its gradient in the variables, and its
-    /// `gradients` in the covariance's parameters.
-    #[inline(always)]
-    fn add_prior(
-        &self,
-        term: &Groups,
-        team: Team,
-        parameters: &[f64],
-        values: &[Cell],
-        gradient: &mut [Cell],
-        gradients: &mut [f64],
-    ) -> Lanes {
-        let (size, whitener) = (term.size(), whitener(term, team, parameters));
-        let (mut standard, mut squares) = ([ZERO; MOST_EFFECTS], [[ZERO; MOST_EFFECTS]; MOST_EFFECTS]);
-        for last in self.variables_of(term).skip(size - 1).step_by(size) {
-            for i in 0..size {
-                let mut sum = ZERO;
-                for j in 0..i + 1 {
-                    sum += whitener[i][j] * Lanes(values[last - j]);
-                }
-                standard[i] = sum;
-                for j in 0..i + 1 {
-                    gradient[last - j] = (Lanes(gradient[last - j]) - whitener[i][j] * sum).0;
-                    squares[i][j] += sum * standard[j];
-                }
-            }
-        }
-        let mut total = ZERO;
-        for i in 0..size {
-            total += whitener[i][i].map(ububu_core::simd::ln) * term.count as f64 - squares[i][i] * 0.5;
-            squares[i][i] = squares[i][i] - term.count as f64;
-        }
-        for (lane, start) in team.chains() {
-            let own = start + term.covariance..start + term.covariance().end;
-            let covariance = Covariance::<MOST_EFFECTS>::new(&parameters[own.clone()], size);
-            pull_back_covariance(&covariance, &whitener, &squares, lane, &mut gradients[own.clone()]);
-            total.0[lane] += covariance.uniform_prior(&parameters[own.clone()], &mut gradients[own]);
-        }
-        total
     }
 
     /// The chain rule through [`assemble`](Self::assemble).
@@ -365,14 +310,14 @@ impl Joint {
         for (lane, start) in team.chains() {
             terms[0].pull_back_precision((by_precision * precision).0[lane], &mut gradients[start..]);
         }
-        for term in terms {
+        for (term, firsts) in terms.iter().zip(&self.order.firsts) {
             let (size, whitener) = (term.size(), whitener(term, team, parameters));
             // With K the whitener and S twice the gradient in the symmetric KᵀK, this is −KSKᵀ.
             let mut inner = [[ZERO; MOST_EFFECTS]; MOST_EFFECTS];
             for i in 0..size {
                 for j in 0..i + 1 {
                     let mut sum = ZERO;
-                    for first in self.variables_of(term).step_by(size) {
+                    for &first in firsts {
                         sum += Lanes(by_matrix[self.slot_in_group(first, size, i, j)]);
                     }
                     for a in i..size {
@@ -392,54 +337,45 @@ impl Joint {
     }
 }
 
-/// The order of elimination.
-struct Order {
-    parameters: Vec<usize>,
-    variables: Vec<Option<usize>>,
-    /// The number of effects, which come first.
-    first_coefficient: usize,
-}
-
-impl Order {
-    fn new(terms: &[Groups], columns: usize, coefficients: Coefficients) -> Self {
-        let mut parameters = Vec::new();
-        for term in terms.iter().rev() {
-            for group in (0..term.count).rev() {
-                parameters.extend((0..term.size()).rev().map(|k| term.start + k * term.count + group));
+/// Returns the log prior of a term's effects and correlations, given where its groups' variables start. Adds its gradient in the variables, and its
+/// `gradients` in the covariance's parameters.
+#[inline(always)]
+fn add_prior(
+    term: &Groups,
+    firsts: &[usize],
+    team: Team,
+    parameters: &[f64],
+    values: &[Cell],
+    gradient: &mut [Cell],
+    gradients: &mut [f64],
+) -> Lanes {
+    let (size, whitener) = (term.size(), whitener(term, team, parameters));
+    let (mut standard, mut squares) = ([ZERO; MOST_EFFECTS], [[ZERO; MOST_EFFECTS]; MOST_EFFECTS]);
+    for last in firsts.iter().map(|first| first + size - 1) {
+        for i in 0..size {
+            let mut sum = ZERO;
+            for j in 0..i + 1 {
+                sum += whitener[i][j] * Lanes(values[last - j]);
+            }
+            standard[i] = sum;
+            for j in 0..i + 1 {
+                gradient[last - j] = (Lanes(gradient[last - j]) - whitener[i][j] * sum).0;
+                squares[i][j] += sum * standard[j];
             }
         }
-        let first_coefficient = parameters.len();
-        if coefficients == Coefficients::Whitened {
-            parameters.extend((0..columns).rev());
-        }
-        let mut variables = vec![None; terms.last().map_or(0, |term| term.effects().end)];
-        for (variable, &parameter) in parameters.iter().enumerate() {
-            variables[parameter] = Some(variable);
-        }
-        Self { parameters, variables, first_coefficient }
     }
-
-    /// For each variable, the later effects that share a row with it, with repeats.
-    fn pattern(&self, terms: &[Groups]) -> Vec<Vec<u32>> {
-        let (mut pattern, mut own) = (vec![Vec::new(); self.parameters.len()], Vec::new());
-        for row in 0..terms[0].codes.len() {
-            own.clear();
-            for term in terms {
-                for variable in (0..term.size()).filter_map(|k| self.variables[term.index(row, k)]) {
-                    pattern[variable].extend(&own);
-                    own.push(variable as u32);
-                }
-            }
-        }
-        pattern
+    let mut total = ZERO;
+    for i in 0..size {
+        total += whitener[i][i].map(ln) * term.count as f64 - squares[i][i] * 0.5;
+        squares[i][i] = squares[i][i] - term.count as f64;
     }
-}
-
-/// Drops repeats, and counts what is left.
-fn distinct(rows: &mut Vec<u32>) -> usize {
-    rows.sort_unstable();
-    rows.dedup();
-    rows.len()
+    for (lane, start) in team.chains() {
+        let own = start + term.covariance..start + term.covariance().end;
+        let covariance = Covariance::<MOST_EFFECTS>::new(&parameters[own.clone()], size);
+        pull_back_covariance(&covariance, &whitener, &squares, lane, &mut gradients[own.clone()]);
+        total.0[lane] += covariance.uniform_prior(&parameters[own.clone()], &mut gradients[own]);
+    }
+    total
 }
 
 /// Each chain's λ.

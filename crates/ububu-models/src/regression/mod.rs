@@ -20,6 +20,7 @@ mod joint;
 mod lanes;
 mod lookup;
 mod operator;
+mod order;
 mod outcome;
 mod pass;
 mod predict;

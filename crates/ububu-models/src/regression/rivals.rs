@@ -30,6 +30,7 @@ impl Mode {
 
 impl Density {
     fn mode_from(&mut self, mut x: Vec<f64>) -> Option<Mode> {
+        self.expand(&x);
         let root = self.maximise(&mut x, 0..self.scales().end)?;
         let root = linalg::cholesky(&linalg::product(&root.t(), &root))?;
         let log_mass = self.at(&x).0 + root.diag().ln().sum();

@@ -114,6 +114,17 @@ fn few_or_nested_groups_are_standard_normal_at_any_scales() {
     }
 }
 
+/// With about two rows in a group, crossed terms form long chains, along which effects can trade with each other.
+#[test]
+fn thinly_crossed_groups_are_standard_normal_at_any_scales() {
+    let mut stream = Stream::from_seed(9);
+    for rows in [450, 700] {
+        let table = Layout { rows, groups: [150, 200], sds: [100.0; 2], nested: false }.table(10);
+        let residuals = score_residuals(&model(&table, "y ~ x + (1 | a) + (1 | b)"), &mut stream);
+        assert!(residuals.iter().all(|residual| residual.abs() < 1e-3), "{rows} rows");
+    }
+}
+
 /// Here the map is approximate. Its worst direction is the mean of the first term's effects, which the second term
 /// can make up for: a step of one unit along it must take that mean as far as its posterior sd.
 #[test]
