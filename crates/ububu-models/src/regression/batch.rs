@@ -41,7 +41,7 @@ impl DataSum for Regression {
                 gradient.iter_mut().for_each(|entry| *entry *= weight * batch.len() as f64);
             }
         }
-        density.pull_back([x, parameters], [tape, gradient, &mut [0.0]], false);
+        density.pull_back(x, [parameters, tape, gradient, &mut [0.0]], false);
         Ok(())
     }
 }

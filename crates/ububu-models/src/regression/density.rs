@@ -236,11 +236,11 @@ impl Density {
     }
 
     /// Adds the priors and the log Jacobian, and turns gradients in the parameters into ones in the coordinates.
-    /// The values are right only if they are `wanted`.
+    /// The values are right only if they are `wanted`. The parameters and the tapes are used up.
     pub fn pull_back(
         &self,
-        [points, parameters]: [&[f64]; 2],
-        [tapes, gradients, values]: [&mut [f64]; 3],
+        points: &[f64],
+        [parameters, tapes, gradients, values]: [&mut [f64]; 4],
         wanted: bool,
     ) {
         let (dim, taped, width) = (self.dim(), self.own_tape_length(), values.len());
@@ -268,8 +268,8 @@ impl Density {
         }
         each_chain!(
             width,
-            [x = points[dim], parameters = parameters[dim]],
-            [tape = tapes[taped], gradient = gradients[dim], value = values[1]],
+            [x = points[dim]],
+            [parameters = parameters[dim], tape = tapes[taped], gradient = gradients[dim], value = values[1]],
             {
                 let (first, second) = tape.split_at_mut(dim);
                 if let Some(whitening) = &self.whitening {
@@ -330,6 +330,6 @@ impl Density {
                 squares.evaluate(&self.groups, parameters, gradients, values, space.as_flattened_mut());
             }
         }
-        self.pull_back([points, parameters], [tapes, gradients, values], wanted == Wanted::Values);
+        self.pull_back(points, [parameters, tapes, gradients, values], wanted == Wanted::Values);
     }
 }

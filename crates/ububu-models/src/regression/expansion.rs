@@ -93,7 +93,7 @@ impl Expansion {
             }
             let (term, mut own) = (&terms[index], quadratic(&terms[..=index], &weights));
             // Following a crossed term group by group would pin the mean of its effects, which the later terms free.
-            for earlier in terms[..index].iter().filter(|earlier| !is_nested(term, earlier)) {
+            for earlier in terms[..index].iter().filter(|earlier| !term.is_nested_in(earlier)) {
                 own.ignore(earlier.effects());
             }
             let entries = own.entries(term).chain(prior_entries(term, parameters));
@@ -217,15 +217,6 @@ fn block_inverses(term: &Groups, parameters: &[f64]) -> Vec<Entry> {
         }
     }
     term.block_entries(|group, i, j| row(&inverses, group * size + i)[j]).collect()
-}
-
-/// Whether each group of `term` lies in one group of `outer`.
-fn is_nested(term: &Groups, outer: &Groups) -> bool {
-    let mut parents = vec![None; term.count];
-    term.codes
-        .iter()
-        .zip(&outer.codes)
-        .all(|(&code, parent)| *parents[code as usize].get_or_insert(parent) == parent)
 }
 
 /// Lowers the rows' weights by what the first effect of a `later` term could explain in place of `term`. That

@@ -79,6 +79,15 @@ impl Groups {
         self.start + k * self.count + self.codes[row] as usize
     }
 
+    /// Whether each of these groups lies in one group of `outer`.
+    pub fn is_nested_in(&self, outer: &Self) -> bool {
+        let mut parents = vec![None; self.count];
+        self.codes
+            .iter()
+            .zip(&outer.codes)
+            .all(|(&code, parent)| *parents[code as usize].get_or_insert(parent) == parent)
+    }
+
     /// What this term adds to a row's linear predictor.
     pub fn effect_on(&self, row: usize, parameters: &[f64]) -> f64 {
         (0..self.size()).map(|k| self.columns.get(row, k) * parameters[self.index(row, k)]).sum()

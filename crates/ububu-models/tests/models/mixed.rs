@@ -164,7 +164,7 @@ fn large_models_have_their_density_and_gradient() {
     let others = ["a", "b"].map(|name| (name, table.column(name).unwrap().clone()));
     let own = [("x", x.clone()), ("y", y.clone()), ("c", few(3)), ("d", few(11))];
     let table = Table::from_columns(own.into_iter().chain(others)).unwrap();
-    for right in ["x + (1 | a) + (1 | b)", "x + (x || a) + (1 | b) + (1 | c)", "a + (1 | c) + (1 | d)"] {
+    for right in ["x + (1 | a) + (1 | b)", "x + (x || a) + (1 | b) + (1 | c)", "a + (1 | c / d)"] {
         let specification = Specification {
             prior_sd: Some(5.0),
             ..Specification::new(format!("y ~ {right}"), Family::Gaussian)
