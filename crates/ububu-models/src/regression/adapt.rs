@@ -204,12 +204,18 @@ impl Density {
         let vectors = linalg::symmetric_eigen(&blend)?.1;
         let mut base = Array1::ones(count);
         let shares = |(&index, growth): (&usize, &Array2<f64>)| {
-            let shares = (linalg::product(growth, &vectors) * &vectors).sum_axis(Axis(0));
-            let shares = shares.mapv(|share| share.clamp(0.0, 1.0));
+            let mut shares = (linalg::product(growth, &vectors) * &vectors).sum_axis(Axis(0));
+            // The basis smears a growth of low rank over many directions. If they all grew with the scale, the Jacobian
+            // would outrun the true one, and feign a mode far out. So no share exceeds the eigenvalue of its rank.
+            let mut ranked = Vec::from_iter(0..count);
+            ranked.sort_by(|&a, &b| shares[a].total_cmp(&shares[b]));
+            for (direction, eigenvalue) in ranked.into_iter().zip(linalg::symmetric_eigen(growth)?.0) {
+                shares[direction] = shares[direction].min(eigenvalue).clamp(0.0, 1.0);
+            }
             base -= &shares;
-            (index, (shares * (-2.0 * x[index]).exp()).to_vec())
+            Some((index, (shares * (-2.0 * x[index]).exp()).to_vec()))
         };
-        let components = components.iter().zip(&growths).map(shares).collect();
+        let components = components.iter().zip(&growths).map(shares).collect::<Option<_>>()?;
         let law =
             Law::Components { base: base.iter().map(|rest: &f64| rest.max(1e-3)).collect(), components };
         Whitening::new(x[..count].to_vec(), &linalg::product(&vectors.t(), &lower.t()), law).ok()

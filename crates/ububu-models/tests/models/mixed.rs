@@ -170,6 +170,8 @@ fn large_models_have_their_density_and_gradient() {
             ..Specification::new(format!("y ~ {right}"), Family::Gaussian)
         };
         let model = Regression::new(&table, &specification).unwrap();
+        // The start is near the top, where the coordinates have unit sds.
+        assert!(at(&model, &model.initial_point()).1.iter().all(|slope| slope.abs() < 3.0), "{right}");
         let (names, predictions) = (model.names(), model.predictions(&table).unwrap());
         let constants = [(); 3].map(|()| {
             let x = Vec::from_iter(model.initial_point().iter().map(|x| x + stream.normal()));
