@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Args, Command};
 use ububu_job::Fit;
-use ububu_models::{Decimal, Family, Link, Specification};
+use ububu_models::{Decimal, Family, Labelling, Link, Specification};
 
 use crate::arguments::one_of;
 
@@ -38,6 +38,15 @@ pub struct Regression {
     /// The decimal mark, for a table that leaves it in doubt
     #[arg(long, value_name = "MARK", value_parser = one_of::<Decimal>(["point", "comma"]))]
     decimal: Option<Decimal>,
+    /// A further spelling of a missing value, such as '#N/A' or -99; repeatable
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    missing: Vec<String>,
+    /// Take every label as it stands, or merge those that differ only in case
+    #[arg(long, value_name = "RULE", value_parser = one_of::<Labelling>(["exact", "ignore-case"]))]
+    labels: Option<Labelling>,
+    /// Keep the priors, formulas and labels of format 1, to go on with an older checkpoint or plan
+    #[arg(long)]
+    legacy_rules: bool,
 }
 
 /// Lists the families in the help, but also takes their other spellings, and words its own suggestions.
@@ -63,13 +72,22 @@ impl TypedValueParser for FamilyParser {
 
 impl From<Regression> for Fit {
     fn from(regression: Regression) -> Self {
-        let Regression { data, formula, family, link, filter, priors, prior_sd, predict, decimal } =
-            regression;
+        let specification = Specification {
+            formula: regression.formula,
+            family: regression.family,
+            link: regression.link,
+            filter: regression.filter,
+            priors: regression.priors,
+            prior_sd: regression.prior_sd,
+            missing: regression.missing,
+            labels: regression.labels,
+            legacy_rules: regression.legacy_rules,
+        };
         Self {
-            data,
-            specification: Specification { formula, family, link, filter, priors, prior_sd },
-            predict,
-            decimal,
+            data: regression.data,
+            specification,
+            predict: regression.predict,
+            decimal: regression.decimal,
         }
     }
 }

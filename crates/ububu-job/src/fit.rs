@@ -53,11 +53,11 @@ struct Description<'a> {
     departures: Option<&'a Departures>,
 }
 
-/// Adds to the refusal of a checkpoint or a plan how to go on with it, if the legacy rules made its model.
-fn with_way_back(error: Error, description: Description, data: Fingerprint, options: &Options) -> Error {
-    let (Error::Input(message), Some(departures)) = (&error, description.departures) else { return error };
-    let legacy = data.with_fields(&options.estimates).with_fields(description.specification).to_string();
+/// Adds to a refusal how to go on, if the job's checkpoint or plan has the `legacy` model's fingerprint.
+fn with_way_back(error: Error, legacy: &Fingerprint, departures: &Departures, options: &Options) -> Error {
+    let Error::Input(message) = &error else { return error };
     // A stored file holds its fingerprint as text.
+    let legacy = legacy.to_string();
     let is_legacy = |path: &PathBuf| {
         let bytes = std::fs::read(options.expand(path)).unwrap_or_default();
         bytes.windows(legacy.len()).any(|window| window == legacy.as_bytes())
@@ -65,12 +65,15 @@ fn with_way_back(error: Error, description: Description, data: Fingerprint, opti
     if !options.checkpoint.iter().chain(&options.use_plan).any(is_legacy) {
         return error;
     }
-    let parts: Vec<String> = departures.keys().take(3).map(|part| part.escape_debug().to_string()).collect();
-    let more = if departures.len() > parts.len() { ", and more" } else { "" };
+    let parts: Vec<&str> = departures.keys().map(String::as_str).collect();
+    let difference = match &parts[..] {
+        [] => String::new(),
+        [part] => format!(", which differ in {part}"),
+        [first, rest @ ..] => format!(", which differ in {first} and {} more", rest.len()),
+    };
     Error::Input(format!(
-        "{message}\nThe file's model differs from this one in {}{more}. To go on with that model, add --legacy-rules \
-         (in Python, legacy_rules=True) to the options that made the file",
-        parts.join(", ")
+        "{message}\nThe stored run's model follows the legacy rules{difference}. To go on with it, add \
+         --legacy-rules (in Python, legacy_rules=True) to the options that made it"
     ))
 }
 
@@ -84,9 +87,14 @@ pub fn fit(
 ) -> Result<Report> {
     observer.phase("building the model");
     let clock = Instant::now();
-    let model = Regression::new(&table, specification)?;
     let data =
         new_rows.iter().fold(table.fingerprint(Fingerprint::default()), |data, rows| rows.fingerprint(data));
+    // These options count only by what they do to the model, which its departures record.
+    let bare =
+        Specification { missing: Vec::new(), labels: None, legacy_rules: false, ..specification.clone() };
+    let legacy = data.clone().with_fields(&options.estimates).with_fields(&bare);
+    let model = Regression::new(&table, specification)
+        .map_err(|error| with_way_back(error, &legacy, &Departures::new(), options))?;
     drop(table);
     let predictions = new_rows.map(|rows| model.predictions(&rows)).transpose();
     let predictions =
@@ -95,11 +103,15 @@ pub fn fit(
 
     let further = predictions.as_ref().map(|predictions| predictions as &dyn Quantities);
     let departures = model.departures();
-    let description =
-        Description { specification, departures: (!departures.is_empty()).then_some(&departures) };
-    let mut report = options
-        .estimate_described(&model, further, data.clone(), &description, observer)
-        .map_err(|error| with_way_back(error, description, data, options))?;
+    let departures = (!departures.is_empty()).then_some(&departures);
+    let description = Description { specification: &bare, departures };
+    let mut report =
+        options.estimate_described(&model, further, data, &description, observer).map_err(|error| {
+            match departures {
+                Some(departures) => with_way_back(error, &legacy, departures, options),
+                None => error,
+            }
+        })?;
     let estimates = &mut report.estimates;
     estimates.seconds += building;
     let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();

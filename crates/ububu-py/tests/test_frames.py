@@ -156,6 +156,17 @@ def test_distinct_strings_never_merge(build: Callable) -> None:
     assert result["sigma"].q_low < 1 < result["sigma"].q_high
 
 
+def test_doubtful_strings_are_refused_until_settled() -> None:
+    frame = {"y": np.sin(np.arange(40)), "g": ["east", "north", "North", "north", "#N/A"] * 8}
+    with pytest.raises(ValueError, match="(?s)'#N/A'.*'North'"):
+        ububu.fit("y ~ g", frame)
+    settled = ububu.fit("y ~ g", frame, missing="#N/A", labels="ignore-case", seed=1)
+    assert list(settled) == ["Intercept", "g[north]", "sigma"]
+    assert ububu.fit("y ~ g", frame, labels="exact", seed=1) == ububu.fit(
+        "y ~ g", frame, legacy_rules=True, seed=1
+    )
+
+
 def test_awkward_labels() -> None:
     frame = {
         "y": np.sin(np.arange(30)),

@@ -6,6 +6,7 @@ mod commands;
 mod football;
 mod help;
 mod job_files;
+mod legacy;
 mod manual;
 mod outputs;
 mod page;

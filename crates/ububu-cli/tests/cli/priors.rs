@@ -75,6 +75,13 @@ impl Data {
         let gap = self.gap(family, &format!("--formula '{formula}'"), &basis);
         assert!(gap < QUARTER, "{formula}: {gap}");
     }
+
+    /// Checks too that the usual priors, never widened, would break it.
+    fn check_widened(&self, family: &str, formula: &str, basis: impl Fn(usize, f64) -> Vec<f64>) {
+        self.check(family, formula, &basis);
+        let gap = self.gap(family, &format!("--formula '{formula}' --legacy-rules"), &basis);
+        assert!(gap > 2.0 * QUARTER, "{formula}: {gap}");
+    }
 }
 
 fn poisson(mean: f64, stream: &mut Stream) -> f64 {
@@ -105,7 +112,7 @@ fn trend(group: usize, year: f64) -> f64 {
 #[test]
 fn means_far_from_zero_without_an_intercept() {
     let data = Data::new(24, year, |group, _, stream| [36.6, 37.0, 37.9][group] + 0.25 * stream.normal());
-    data.check("gaussian", "y ~ 0 + g", indicators);
+    data.check_widened("gaussian", "y ~ 0 + g", indicators);
     let data = Data::new(60, year, |group, year, stream| 1e4 + trend(group, year) + 0.01 * stream.normal());
     data.check("gaussian", "y ~ 0 + g / x", lines);
 }
@@ -113,23 +120,23 @@ fn means_far_from_zero_without_an_intercept() {
 #[test]
 fn an_interaction_with_a_year() {
     let data = Data::new(120, year, |group, year, stream| trend(group, year) + stream.normal());
-    data.check("gaussian", "y ~ x * g", lines);
+    data.check_widened("gaussian", "y ~ x * g", lines);
     let data = Data::new(240, year, |group, year, stream| poisson(3.0 * trend(group, year).exp(), stream));
-    data.check("poisson", "y ~ x * g", lines);
+    data.check_widened("poisson", "y ~ x * g", lines);
     let event = |group, year, stream: &mut Stream| {
         f64::from(stream.uniform() * (1.0 + trend(group, year).exp()) < 1.0)
     };
-    Data::new(600, year, event).check("bernoulli", "y ~ x * g", lines);
+    Data::new(600, year, event).check_widened("bernoulli", "y ~ x * g", lines);
 }
 
 #[test]
 fn raw_powers() {
     let data = Data::new(120, |row| row as f64 / 2.0, |_, x, stream| (x / 6.0).sin() + 0.3 * stream.normal());
     let powers = |_, x: f64| (0..6).map(|power| (x / 30.0 - 1.0).powi(power)).collect();
-    data.check("gaussian", "y ~ x + I(x^2) + I(x^3) + I(x^4) + I(x^5)", powers);
+    data.check_widened("gaussian", "y ~ x + I(x^2) + I(x^3) + I(x^4) + I(x^5)", powers);
     let data =
         Data::new(120, year, |_, year, stream| ((year - 2000.0) / 8.0).powi(2) + 0.3 * stream.normal());
-    data.check("gaussian", "y ~ x + I(x^2)", |_, year| {
+    data.check_widened("gaussian", "y ~ x + I(x^2)", |_, year| {
         (0..3).map(|power| (year - 2000.0).powi(power)).collect()
     });
 }

@@ -15,7 +15,7 @@ use crate::table::{Column, Labels, Origin, Table, Values};
 
 /// What the training rows settle for new ones.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Scalings {
+pub(crate) struct Learnt {
     /// The mean and sd that each `scale()` found, by its place in the formula.
     moments: HashMap<usize, (f64, f64)>,
     /// By the name of the column.
@@ -56,7 +56,7 @@ pub(crate) struct Frame<'a> {
     pub rows: Vec<usize>,
     pub rules: &'a Rules,
     pub stage: Stage,
-    pub learnt: RefCell<Scalings>,
+    pub learnt: RefCell<Learnt>,
     /// What the user should know of how the rows were read.
     pub notes: RefCell<Vec<String>>,
 }

@@ -102,7 +102,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             sd,
         )?;
     }
-    let rules = Rules::new(false, None, &[]);
+    let rules = Rules::new(specification.legacy_rules, specification.labels, &specification.missing);
     let formula = Formula::parse(&specification.formula, table.names(), rules)?;
     let table = &*formula.rules.read(table);
     let mut frame = design::training_rows(table, &formula, specification.filter.as_deref())?;
@@ -224,7 +224,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             generalised(columns.tiles, observed, intercept, standard_priors, groups)?
         }
     };
-    let (rows, scalings, notes) = (frame.rows.len(), frame.learnt.take(), frame.notes.take());
+    let (rows, learnt, notes) = (frame.rows.len(), frame.learnt.take(), frame.notes.take());
     let units = Units { units, origin, intercepts, means: columns.means };
     let classes = response.classes;
     Ok(Regression {
@@ -238,7 +238,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
         link,
         classes,
         formula,
-        scalings,
+        learnt,
         fixed,
         varying,
         records: Default::default(),
@@ -298,14 +298,10 @@ fn varying_terms(
             require(size <= MOST_EFFECTS, &what, &format!("at most {MOST_EFFECTS}"), size)?;
             let (name, factors, levels) = (name.clone(), grouping.factors.clone(), factor.levels.clone());
             terms.push((Varying { name, factors, levels, design }, factor.codes.clone()));
+            let scales: usize = terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum();
+            let what = "the number of scales and correlations";
+            require(scales <= MOST_SCALES, what, &format!("at most {MOST_SCALES}"), scales)?;
         }
-        let scales: usize = terms.iter().map(|(term, _)| parameter_count(term.design.names.len())).sum();
-        require(
-            scales <= MOST_SCALES,
-            "the number of scales and correlations",
-            &format!("at most {MOST_SCALES}"),
-            scales,
-        )?;
     }
     // Only the last term is whitened given all the others, so it should be the largest.
     terms.sort_by_key(|(term, _)| term.levels.len());

@@ -55,7 +55,8 @@ use ububu_core::{DataSum, ModelError, Quantities, Result, RoughGradient, Target,
 
 use crate::design::Design;
 use crate::design::formula::{Formula, Term};
-use crate::design::frame::Scalings;
+use crate::design::frame::Learnt;
+use crate::design::rules::Labelling;
 use crate::message::{quoted, rounded};
 use crate::table::Table;
 
@@ -81,6 +82,15 @@ pub struct Specification {
     pub priors: Vec<String>,
     /// The sd of independent normal priors on the coefficients as reported, in place of the default priors.
     pub prior_sd: Option<f64>,
+    /// Further spellings of a missing value, such as `#N/A` or `-99`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub missing: Vec<String>,
+    /// What to do with labels that look like mistakes. `None` refuses them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Labelling>,
+    /// Whether to keep the priors, formulas and labels of format 1, so that its checkpoints and plans still fit.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub legacy_rules: bool,
 }
 
 impl Specification {
@@ -119,7 +129,7 @@ pub struct Regression {
     link: Link,
     classes: Vec<String>,
     formula: Formula,
-    scalings: Scalings,
+    learnt: Learnt,
     fixed: Design,
     varying: Vec<Varying>,
     /// The data row by row, made when a minibatch first needs it.

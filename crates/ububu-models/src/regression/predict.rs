@@ -40,7 +40,7 @@ impl Regression {
         let formula = &self.formula;
         let table = &*table.without(&formula.rules.missing);
         let frame = Frame::new(table, &formula.source, &formula.rules, Stage::Predict);
-        frame.learnt.replace(self.scalings.clone());
+        frame.learnt.replace(self.learnt.clone());
         for (name, column) in used_columns(&frame, formula, None)? {
             if let Some(row) = (0..table.rows()).find(|&row| column.is_missing(row)) {
                 return Err(input!("{} is missing in {}", quoted(name), table.place(row)));

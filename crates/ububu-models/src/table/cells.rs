@@ -99,13 +99,16 @@ fn number(cell: &[u8]) -> Option<(f64, Evidence)> {
 
 /// Whether a number is written as its value prints, with no sign, zero or mark to spare.
 fn is_plain(number: &[u8]) -> bool {
-    let digits = number.strip_prefix(b"-").unwrap_or(number);
-    let padded = match digits {
-        [b'.', ..] | [.., b'.'] | [b'0', b'0'..=b'9', ..] => true,
-        [.., b'0'] => digits.contains(&b'.'),
-        _ => false,
-    };
-    !padded && digits.iter().all(|byte| matches!(byte, b'.' | b'0'..=b'9'))
+    // Every number of a file passes here, and a branch on its sign or its digits would often be mispredicted.
+    let digits = &number[usize::from(number[0] == b'-')..];
+    let (mut has_point, mut has_other) = (false, false);
+    for &byte in digits {
+        has_point |= byte == b'.';
+        has_other |= (byte != b'.') & !byte.is_ascii_digit();
+    }
+    let (first, last) = (digits[0], digits[digits.len() - 1]);
+    let leading_zero = (first == b'0') & digits.get(1).is_some_and(u8::is_ascii_digit);
+    !(has_other | leading_zero | (first == b'.') | (last == b'.') | (last == b'0') & has_point)
 }
 
 /// A column while it is being read.

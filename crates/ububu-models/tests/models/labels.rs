@@ -1,7 +1,7 @@
 //! Labels, truth values, dates and empty cells.
 
 use ububu_core::Quantities;
-use ububu_models::{Column, Family, Regression, Specification, Table};
+use ububu_models::{Column, Family, Labelling, Regression, Specification, Table};
 
 use crate::simulate::refusal;
 
@@ -163,6 +163,46 @@ fn doubtful_labels_are_named_wherever_the_model_uses_them() {
         assert!(refusal(&with_cells(&["new york", variant]), &gaussian("y ~ g")).contains("ignore-case"));
     }
     assert_eq!(model(&with_cells(&["+", "-", "Na", "None"]), "y ~ g").rows(), 40);
+}
+
+#[test]
+fn options_settle_doubtful_labels() {
+    let settled = |table: &Table, formula: &str, missing: &[&str], labels| {
+        let missing = missing.iter().map(|&marker| marker.into()).collect();
+        Regression::new(table, &Specification { missing, labels, ..gaussian(formula) }).unwrap()
+    };
+    let table = with_cells(&REGIONS);
+    let merged = settled(&table, "y ~ g", &["#N/A", "."], Some(Labelling::IgnoreCase));
+    assert_eq!((merged.rows(), merged.names().join(" ")), (50, "Intercept g[north] g[west] sigma".into()));
+    assert!(merged.predictions(&Table::read(&b"g,x\nNORTH,1\n"[..], None).unwrap()).is_ok());
+    let exact = settled(&table, "y ~ g", &[], Some(Labelling::Exact));
+    assert!(exact.names().len() == 7 && exact.departures().is_empty());
+
+    // What is left of a column may be numbers or truth values.
+    for (cells, marker, expected) in [
+        ([".", ".", ".", "1.5", "4"], ".", "Intercept x:g sigma"),
+        (["-99", "-99.0", "-99", "1.5", "4"], "-99", "Intercept x:g sigma"),
+        (["?", "?", "?", "TRUE", "FALSE"], "?", "Intercept x:g[FALSE] x:g[TRUE] sigma"),
+    ] {
+        let model = settled(&with_cells(&cells), "y ~ x:g", &[marker], None);
+        assert_eq!((model.rows(), model.names().join(" ")), (20, expected.into()));
+        assert!(!model.departures().is_empty());
+    }
+}
+
+#[test]
+fn the_legacy_rules_depart_from_nothing() {
+    let table = crate::simulate::table(99, 1);
+    for (formula, scales) in [("real ~ (1 + h || g)", 8), ("real ~ (0 + x)", 1)] {
+        let legacy =
+            Regression::new(&table, &Specification { legacy_rules: true, ..gaussian(formula) }).unwrap();
+        let is_scale = |name: &&String| ["sigma", "sd(", "cor("].iter().any(|start| name.starts_with(start));
+        assert_eq!(legacy.names().iter().filter(is_scale).count(), scales);
+        assert!(
+            legacy.departures().is_empty() && !model(&table, formula).departures().is_empty(),
+            "{formula}"
+        );
+    }
 }
 
 #[test]

@@ -35,6 +35,9 @@ def fit(
     prior_sd: float | None = None,
     predict: Data | None = None,
     decimal: Literal["point", "comma"] | None = None,
+    missing: str | Iterable[str] | None = None,
+    labels: Literal["exact", "ignore-case"] | None = None,
+    legacy_rules: bool = False,
     **options: Unpack[Options],
 ) -> Result:
     """Fit a Bayesian regression.
@@ -49,6 +52,9 @@ def fit(
         prior_sd: The sd of independent normal priors on the coefficients, in place of the scaled defaults.
         predict: New rows, whose expected responses are estimated too.
         decimal: The decimal mark of a file that leaves it in doubt.
+        missing: Further spellings of a missing value, such as `"#N/A"` or `"-99"`.
+        labels: Take every label as it stands, or merge those that differ only in case.
+        legacy_rules: Keep the priors, formulas and labels of format 1, to go on with an older checkpoint or plan.
         **options: See `Options`.
     """
     settings = checked("fit", options, fit.__annotations__)
@@ -59,6 +65,9 @@ def fit(
         "where": where,
         "priors": listed("prior", prior),
         "prior_sd": prior_sd,
+        "missing": listed("missing", missing),
+        "labels": labels,
+        "legacy_rules": legacy_rules,
     }
     table = _frames.source(data, "data")
     new_rows = None if predict is None else _frames.source(predict, "predict")
