@@ -196,6 +196,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             family,
             link,
             design: &columns.tiles,
+            names: &fixed.names,
             intercept,
             groups: &groups,
             varying_intercepts: varying.iter().map(|term| term.design.has_intercept()).collect(),
@@ -204,7 +205,7 @@ pub(super) fn build(table: &Table, specification: &Specification) -> Result<Regr
             y: &response.y,
             trials: &response.trials,
         };
-        for (index, width) in wider_priors(&sample, predictors, &usual, &is_default) {
+        for (index, width) in wider_priors(&sample, predictors, &usual, &is_default)? {
             let prior = &mut priors[index];
             prior.distribution = prior.distribution.with_width(width * units[index]);
             formula.rules.depart(format!("the default prior of {}", prior.name), prior.distribution);

@@ -127,6 +127,23 @@ fn predictions_use_the_training_scales_and_levels() {
 }
 
 #[test]
+fn columns_too_nearly_redundant_are_refused_only_if_the_response_needs_them() {
+    let mut draw = uniform(1);
+    let years: Vec<f64> = (0..200).map(|_| 2010.0 + 10.0 * draw()).collect();
+    let mut table = |cubic: f64| {
+        let y = years.iter().map(|year| cubic * (year - 2015.0).powi(3) + draw());
+        Table::from_columns([("y", Column::numbers(y)), ("x", Column::numbers(years.clone()))]).unwrap()
+    };
+    let raw = gaussian("y ~ x + I(x^2) + I(x^3)");
+    let message = refusal(&table(0.02), &raw);
+    assert!(message.contains("'x', 'I(x^2)', 'I(x^3)' that is too small to compute with"), "{message}");
+    assert!(Regression::new(&table(0.0), &raw).is_ok());
+    for formula in ["y ~ x + I(scale(x)^2) + I(scale(x)^3)", "y ~ x + I(x / 3) + I(1 - 7 * x)"] {
+        assert!(Regression::new(&table(0.02), &gaussian(formula)).is_ok(), "{formula}");
+    }
+}
+
+#[test]
 fn a_bad_formula_is_pointed_at() {
     let message = refusal(&small(), &gaussian("y ~ x + * z"));
     assert!(message.ends_with("\n    y ~ x + * z\n            ^"), "{message}");

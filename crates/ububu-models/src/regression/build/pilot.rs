@@ -29,6 +29,8 @@ pub(super) struct Sample<'a> {
     pub family: Family,
     pub link: Link,
     pub design: &'a Tiles,
+    /// Those of the design's columns.
+    pub names: &'a [String],
     pub intercept: bool,
     pub groups: &'a [Groups],
     /// For each group term, whether its first effect is an intercept.
@@ -291,6 +293,16 @@ impl<'a> Pilot<'a> {
         variance
     }
 
+    /// How many sds from zero the score of a further column is, if the design does not span it.
+    pub fn score_test(&self, column: &[f64]) -> f64 {
+        let (mut slope, mut information) = (0.0, 0.0);
+        for (score, entry) in self.scores().zip(column) {
+            slope += entry * score.slope;
+            information += entry * entry * score.weight;
+        }
+        slope / information.sqrt()
+    }
+
     pub fn scales(&self) -> Vec<Scale> {
         let (index, dispersion, se) = (self.sample.dispersion, self.dispersion, self.dispersion_se);
         let mut scales = match self.sample.family {
@@ -349,7 +361,7 @@ pub(super) fn inverse(matrix: &Array2<f64>) -> Option<Array2<f64>> {
 }
 
 /// Xθ.
-fn product(design: &Tiles, coefficients: &Array1<f64>) -> Vec<f64> {
+pub(super) fn product(design: &Tiles, coefficients: &Array1<f64>) -> Vec<f64> {
     let coefficients = coefficients.to_vec();
     (0..design.count()).flat_map(|tile| design.product(tile, &coefficients)).take(design.rows).collect()
 }

@@ -7,11 +7,12 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, Axis};
-use ububu_core::linalg;
+use ndarray::{Array1, Array2, aview1, s};
+use ububu_core::{Result, linalg};
 
 use super::DEFAULT_WIDTH;
-use super::pilot::{Pilot, Sample, Scale, inverse, transposed_product};
+use super::pilot::{Pilot, Sample, Scale, inverse, product, transposed_product};
+use crate::message::{input, listed};
 use crate::regression::family::Family;
 use crate::regression::gram::Gram;
 use crate::regression::prior::Distribution;
@@ -29,6 +30,10 @@ const CONFLICT: f64 = 3.0;
 const SEPARATED: f64 = 0.05;
 /// An eigenvalue of XᵀX below this share of the largest is rounding error.
 const ROUNDING: f64 = 1e-13;
+/// A combination of standardised columns that stays below this is zero but for their own rounding.
+const ZERO: f64 = 1e-12;
+/// A score this many sds from zero arises by chance in one model of two million.
+const CLEAR: f64 = 5.0;
 
 /// The index and the new sd of each of the usual `priors` that is too narrow, all in standardised units. Only a
 /// prior that `is_default` can be.
@@ -37,7 +42,7 @@ pub(super) fn wider_priors(
     predictors: usize,
     priors: &[Distribution],
     is_default: &dyn Fn(usize) -> bool,
-) -> Vec<(usize, f64)> {
+) -> Result<Vec<(usize, f64)>> {
     let (spans, columns) = (Spans::new(sample), sample.design.columns);
     if sample.family != Family::Categorical {
         return for_predictor(sample, &spans, priors, 0..columns, is_default);
@@ -50,7 +55,7 @@ pub(super) fn wider_priors(
         let sample = Sample { y: &y, trials: &trials, varying_intercepts: Vec::new(), ..*sample };
         for_predictor(&sample, &spans, priors, k * columns..(k + 1) * columns, is_default)
     };
-    (0..predictors).flat_map(for_class).collect()
+    Ok((0..predictors).map(for_class).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// The same for one linear predictor, which has these `coefficients`.
@@ -60,7 +65,7 @@ fn for_predictor(
     priors: &[Distribution],
     coefficients: Range<usize>,
     is_default: &dyn Fn(usize) -> bool,
-) -> Vec<(usize, f64)> {
+) -> Result<Vec<(usize, f64)>> {
     let (centres, usual): (Vec<f64>, Vec<f64>) =
         priors[coefficients.clone()].iter().map(|prior| prior.moments()).unzip();
     let gap = sample.level().map_or(0.0, |level| level - centres.first().unwrap_or(&0.0));
@@ -72,11 +77,25 @@ fn for_predictor(
     // With an intercept and no groups, sigma is at most the response's sd.
     let scales_are_safe =
         !has_scales || sample.family == Family::Gaussian && sample.intercept && sample.groups.is_empty();
-    if narrow.is_empty() && scales_are_safe {
-        return Vec::new();
+    if narrow.is_empty() && scales_are_safe && spans.lost.is_empty() {
+        return Ok(Vec::new());
     }
     let sds: Vec<f64> = (0..usual.len()).map(|j| wide(j).max(usual[j])).collect();
-    let Some(pilot) = Pilot::fit(sample, &centres, &sds) else { return Vec::new() };
+    let Some(pilot) = Pilot::fit(sample, &centres, &sds) else { return Ok(Vec::new()) };
+    for direction in &spans.lost {
+        let involved = Vec::from_iter((0..usual.len()).filter(|&j| direction[j].abs() > 1e-3));
+        let column = product(sample.design, direction);
+        if involved.iter().all(|j| is_default(coefficients.start + j))
+            && column.iter().any(|entry| entry.abs() > ZERO)
+            && pilot.score_test(&column).abs() > CLEAR
+        {
+            return Err(input!(
+                "the response depends on a difference among {} that is too small to compute with. Centre a \
+                 predictor before taking its powers or products, as in `I(scale(x)^3)`",
+                listed(&Vec::from_iter(involved.iter().map(|&j| &sample.names[j])))
+            ));
+        }
+    }
 
     let mut pull = Array1::zeros(usual.len());
     let mut is_harmful = false;
@@ -107,7 +126,7 @@ fn for_predictor(
             wider.push((index, estimate));
         }
     }
-    wider
+    Ok(wider)
 }
 
 /// How large the standardised coefficients must be to do their work.
@@ -117,13 +136,18 @@ struct Spans {
     inflations: Array1<f64>,
     /// The coefficients that come nearest to giving 1 in every row.
     constant: Array1<f64>,
+    /// The combinations of columns that XᵀX cannot tell from zero. They keep their usual priors.
+    lost: Vec<Array1<f64>>,
 }
 
 impl Spans {
     fn new(sample: &Sample) -> Self {
         let (design, rows) = (sample.design, sample.design.rows);
-        let mut spans =
-            Self { inflations: Array1::ones(design.columns), constant: Array1::zeros(design.columns) };
+        let mut spans = Self {
+            inflations: Array1::ones(design.columns),
+            constant: Array1::zeros(design.columns),
+            lost: Vec::new(),
+        };
         // With no rows to spare, the data determine no single coefficient.
         let is_saturated = design.columns >= rows;
         if sample.intercept {
@@ -132,7 +156,7 @@ impl Spans {
         if design.columns == 0 || sample.intercept && is_saturated {
             return spans;
         }
-        let Some(inverse) = pseudoinverse(&(Gram::new(design).unweighted() / rows as f64)) else {
+        let Some((inverse, lost)) = pseudoinverse(&(Gram::new(design).unweighted() / rows as f64)) else {
             return spans;
         };
         if !sample.intercept {
@@ -140,20 +164,23 @@ impl Spans {
         }
         if !is_saturated {
             spans.inflations = inverse.diag().to_owned();
+            spans.lost = lost;
         }
         spans
     }
 }
 
-/// The inverse on the directions that the rows span. Columns that are exactly redundant keep their usual priors.
-fn pseudoinverse(gram: &Array2<f64>) -> Option<Array2<f64>> {
+/// The inverse on the directions that the rows span, and the other directions.
+fn pseudoinverse(gram: &Array2<f64>) -> Option<(Array2<f64>, Vec<Array1<f64>>)> {
     // The trace of the Gram matrix bounds its largest eigenvalue, and that of the inverse its least.
     let is_sound = |inverse: &Array2<f64>| ROUNDING * gram.diag().sum() * inverse.diag().sum() < 1.0;
-    inverse(gram).filter(is_sound).or_else(|| {
-        let (values, vectors) = linalg::symmetric_eigen(gram)?;
-        let least = ROUNDING * values.last()?;
-        let reciprocals =
-            Array1::from_iter(values.iter().map(|&value| if value > least { 1.0 / value } else { 0.0 }));
-        Some(linalg::product(&(&vectors * &reciprocals.insert_axis(Axis(0))), &vectors.t()))
-    })
+    if let Some(inverse) = inverse(gram).filter(is_sound) {
+        return Some((inverse, Vec::new()));
+    }
+    let (values, vectors) = linalg::symmetric_eigen(gram)?;
+    let least = ROUNDING * values.last()?;
+    let lost = values.partition_point(|&value| value <= least);
+    let spanned = vectors.slice(s![.., lost..]);
+    let inverse = linalg::product(&(&spanned / &aview1(&values[lost..])), &spanned.t());
+    Some((inverse, (0..lost).map(|k| vectors.column(k).to_owned()).collect()))
 }
