@@ -22,6 +22,10 @@ pub enum Error {
     /// The method cannot give an answer that could be trusted. The text gives the cause and what to try.
     #[error("{0}")]
     Unreliable(String),
+    /// A check failed inside a run, with its finding as a value. A run reports it as
+    /// [`Unreliable`](Self::Unreliable), or tries another method.
+    #[error("{0}")]
+    Check(Box<dyn std::error::Error + Send + Sync>),
     /// The operating system refused the worker threads.
     #[error("cannot start the worker threads: {0}")]
     Threads(String),

@@ -27,7 +27,7 @@ pub use fingerprint::Fingerprint;
 pub use ndarray;
 pub use potential::{Potential, Whitened};
 pub use quantities::{Quantities, TestFunction};
-pub use reference::Reference;
+pub use reference::{Reference, ReferenceFormat1};
 pub use rough::RoughGradient;
 pub use sparse::SparseMatrix;
 pub use stream::{Purpose, Stream, StreamKey};

@@ -5,7 +5,7 @@
 use faer::diag::Diag;
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::{self, ComputeEigenvectors};
-use faer::linalg::{cholesky::llt, matmul::matmul, triangular_solve};
+use faer::linalg::{cholesky::llt, lu::partial_pivoting as lu, matmul::matmul, triangular_solve};
 use faer::{Accum, Mat, MatMut, MatRef, Par};
 use ndarray::{Array2, ArrayRef2};
 
@@ -62,6 +62,35 @@ pub fn cholesky(matrix: &ArrayRef2<f64>) -> Option<Array2<f64>> {
 /// Overwrites `columns` with `lower`⁻¹ · `columns`.
 pub fn solve_lower(lower: &ArrayRef2<f64>, columns: &mut ArrayRef2<f64>) {
     triangular_solve::solve_lower_triangular_in_place(view(lower), view_mut(columns), Par::Seq);
+}
+
+/// `square`⁻¹ · `columns`, by elimination with pivoting.
+pub fn solve(square: &ArrayRef2<f64>, columns: &ArrayRef2<f64>) -> Array2<f64> {
+    let dim = square.nrows();
+    let (mut factors, mut order, mut inverse_order) =
+        (view(square).to_owned(), vec![0usize; dim], vec![0; dim]);
+    let need = lu::factor::lu_in_place_scratch::<usize, f64>(dim, dim, Par::Seq, Default::default())
+        .or(lu::solve::solve_in_place_scratch::<usize, f64>(dim, columns.ncols(), Par::Seq));
+    let mut memory = MemBuffer::new(need);
+    let stack = MemStack::new(&mut memory);
+    let (_, order) = lu::factor::lu_in_place(
+        factors.as_mut(),
+        &mut order,
+        &mut inverse_order,
+        Par::Seq,
+        stack,
+        Default::default(),
+    );
+    let mut solution = columns.to_owned();
+    lu::solve::solve_in_place(
+        factors.as_ref(),
+        factors.as_ref(),
+        order,
+        view_mut(&mut solution),
+        Par::Seq,
+        stack,
+    );
+    solution
 }
 
 /// The eigenvalues of a symmetric matrix, ascending, and its eigenvectors as columns. `None` if an entry is

@@ -1,8 +1,12 @@
 mod large;
+mod low_rank;
+mod stored;
 
 use ndarray::{Array1, Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 
+use self::low_rank::LowRank;
+pub use self::stored::ReferenceFormat1;
 use crate::factor::Shared;
 use crate::linalg::{cholesky, multiply, product, solve_lower};
 use crate::simd::vectorized;
@@ -11,19 +15,27 @@ use crate::{Error, Result, flat, flat_mut, require, require_positive};
 /// A Gaussian N(μ, LLᵀ) that approximates a target. Chains run in z, where x = μ + Lz.
 ///
 /// L is lower triangular on the leading coordinates and diagonal on the rest. Either part may be empty.
-/// In a large model that is followed by a sparse, triangular or low-rank factor.
+/// In a large model that is followed by a sparse or triangular factor. A low-rank term may be added to either.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "stored::Format2", into = "stored::Format2")]
 pub struct Reference {
     mean: Vec<f64>,
-    corner: Array2<f64>,
+    dense_block: Array2<f64>,
     scales: Vec<f64>,
     factor: Option<Shared>,
+    low_rank: Option<LowRank>,
 }
 
 impl Reference {
     /// N(0, I), under which z is x.
     pub fn standard(dim: usize) -> Self {
-        Self { mean: vec![0.0; dim], corner: Array2::zeros((0, 0)), scales: vec![1.0; dim], factor: None }
+        Self {
+            mean: vec![0.0; dim],
+            dense_block: Array2::zeros((0, 0)),
+            scales: vec![1.0; dim],
+            factor: None,
+            low_rank: None,
+        }
     }
 
     /// Independent coordinates with these means and standard deviations.
@@ -47,16 +59,16 @@ impl Reference {
         let reversed = factor(&precision.slice(s![..;-1, ..;-1]), "precision")?;
         let mut inverse = Array2::eye(reversed.nrows());
         solve_lower(&reversed, &mut inverse);
-        let corner = inverse.t().slice(s![..;-1, ..;-1]).as_standard_layout().into_owned();
-        Self::from_parts(mean, corner, sds)
+        let dense_block = inverse.t().slice(s![..;-1, ..;-1]).as_standard_layout().into_owned();
+        Self::from_parts(mean, dense_block, sds)
     }
 
-    fn from_parts(mean: Vec<f64>, corner: Array2<f64>, scales: Vec<f64>) -> Result<Self> {
-        let dim = corner.nrows() + scales.len();
+    fn from_parts(mean: Vec<f64>, dense_block: Array2<f64>, scales: Vec<f64>) -> Result<Self> {
+        let dim = dense_block.nrows() + scales.len();
         require(mean.len() == dim, "the length of the reference's mean", &dim.to_string(), mean.len())?;
         mean.iter().try_for_each(|mean| require(mean.is_finite(), "a reference mean", "finite", mean))?;
-        scales.iter().chain(corner.diag()).try_for_each(|&sd| require_positive("a reference sd", sd))?;
-        Ok(Self { mean, corner, scales, factor: None })
+        scales.iter().chain(dense_block.diag()).try_for_each(|&sd| require_positive("a reference sd", sd))?;
+        Ok(Self { mean, dense_block, scales, factor: None, low_rank: None })
     }
 
     /// The number of coordinates.
@@ -66,7 +78,7 @@ impl Reference {
 
     /// The number of leading coordinates that are correlated, apart from any [factor](Self::is_factored).
     pub fn dense_dim(&self) -> usize {
-        self.corner.nrows()
+        self.dense_block.nrows()
     }
 
     /// The mean, μ.
@@ -76,24 +88,31 @@ impl Reference {
 
     /// The variance of each coordinate.
     pub fn variances(&self) -> Vec<f64> {
-        if let Some(factor) = self.operator() {
-            return self.factored_variances(factor);
-        }
-        let leading = self.corner.rows().into_iter().map(|row| row.dot(&row));
-        leading.chain(self.scales.iter().map(|scale| scale * scale)).collect()
+        let variances = match self.operator() {
+            Some(factor) => self.factored_variances(factor),
+            None => {
+                let leading = self.dense_block.rows().into_iter().map(|row| row.dot(&row));
+                leading.chain(self.scales.iter().map(|scale| scale * scale)).collect()
+            }
+        };
+        let Some(term) = &self.low_rank else { return variances };
+        let mut mapped_duals = term.duals.clone();
+        self.apply_base(&term.duals, &mut mapped_duals);
+        (term.variances(mapped_duals) + Array1::from(variances)).to_vec()
     }
 
     /// ln det L, the logarithm of the Gaussian's volume up to a constant.
     pub fn log_volume(&self) -> f64 {
-        self.corner.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum::<f64>()
+        self.dense_block.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum::<f64>()
             + self.operator().map_or(0.0, |factor| factor.log_volume())
+            + self.low_rank.as_ref().map_or(0.0, |term| term.log_volume)
     }
 
     /// Writes Lz for each row z.
     pub fn apply(&self, z: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
-        self.transform(&self.corner.t(), z, out);
-        if let Some(factor) = self.operator() {
-            factor.apply(out);
+        self.apply_base(z, out);
+        if let Some(term) = &self.low_rank {
+            term.add(z, out);
         }
     }
 
@@ -101,17 +120,28 @@ impl Reference {
     pub fn apply_transpose(&self, gradients: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
         match self.operator() {
             Some(factor) => self.factored_transpose(factor, gradients, out),
-            None => self.transform(&self.corner, gradients, out),
+            None => self.transform(&self.dense_block, gradients, out),
+        }
+        if let Some(term) = &self.low_rank {
+            term.add_transpose(gradients, out);
         }
     }
 
-    fn transform(&self, corner: &ArrayRef2<f64>, rows: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
+    /// [`apply`](Self::apply) without the low-rank term.
+    fn apply_base(&self, z: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
+        self.transform(&self.dense_block.t(), z, out);
+        if let Some(factor) = self.operator() {
+            factor.apply(out);
+        }
+    }
+
+    fn transform(&self, dense_block: &ArrayRef2<f64>, rows: &ArrayRef2<f64>, out: &mut ArrayRef2<f64>) {
         let (dense, dim) = (self.dense_dim(), self.dim());
         if dense == dim {
-            return multiply(out, rows, corner);
+            return multiply(out, rows, dense_block);
         }
         if dense > 0 {
-            multiply(&mut out.slice_mut(s![.., ..dense]), &rows.slice(s![.., ..dense]), corner);
+            multiply(&mut out.slice_mut(s![.., ..dense]), &rows.slice(s![.., ..dense]), dense_block);
         }
         vectorized(
             #[inline(always)]
@@ -136,43 +166,67 @@ impl Reference {
 
     /// z = L⁻¹(x − μ) for each row x.
     pub fn whiten(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
-        let mut z = Array2::from_shape_fn(points.dim(), |(chain, i)| points[(chain, i)] - self.mean[i]);
-        if let Some(factor) = self.operator() {
-            factor.invert(&mut z);
+        let gaps = Array2::from_shape_fn(points.dim(), |(chain, i)| points[(chain, i)] - self.mean[i]);
+        let mut z = self.invert_base(gaps);
+        if let Some(term) = &self.low_rank {
+            term.invert(&mut z, &self.invert_base(term.images.clone()));
         }
-        let (leading, mut rest) = z.view_mut().split_at(ndarray::Axis(1), self.dense_dim());
-        solve_lower(&self.corner, &mut leading.reversed_axes());
-        rest /= &ndarray::aview1(&self.scales);
         z
     }
 
-    /// The Gaussian of x when z follows `inner` and not N(0, I). `inner` must have the same dimension, and
-    /// must not be [factored](Self::is_factored).
+    fn invert_base(&self, mut rows: Array2<f64>) -> Array2<f64> {
+        if let Some(factor) = self.operator() {
+            factor.invert(&mut rows);
+        }
+        let (leading, mut rest) = rows.view_mut().split_at(ndarray::Axis(1), self.dense_dim());
+        solve_lower(&self.dense_block, &mut leading.reversed_axes());
+        rest /= &ndarray::aview1(&self.scales);
+        rows
+    }
+
+    /// The Gaussian of x when z follows `inner` and not N(0, I). `inner` must have the same dimension, and no
+    /// sparse or triangular factor.
     pub fn compose(&self, inner: &Self) -> Result<Self> {
-        require(!inner.is_factored(), "the inner reference", "diagonal or dense", "factored")?;
+        require(inner.factor.is_none(), "the inner reference", "diagonal, dense or low-rank", "factored")?;
         let dim = self.dim();
         require(inner.dim() == dim, "the inner reference's dimension", &dim.to_string(), inner.dim())?;
         let mut mean = Array2::zeros((1, self.dim()));
         self.colour(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
         let dense = self.dense_dim().max(inner.dense_dim());
-        let ((outer_corner, outer_scales), (inner_corner, inner_scales)) =
+        let ((outer_block, outer_scales), (inner_block, inner_scales)) =
             (self.split(dense), inner.split(dense));
-        Ok(Self {
+        let mut composed = Self {
             mean: mean.into_iter().collect(),
-            corner: product(&outer_corner, &inner_corner),
+            dense_block: product(&outer_block, &inner_block),
             scales: outer_scales.iter().zip(inner_scales).map(|(outer, inner)| outer * inner).collect(),
             factor: self.factor.clone(),
-        })
+            low_rank: self.low_rank.clone(),
+        };
+        // (B + T)(D + S) = BD + TD + LS, for the outer term T and the inner term S.
+        if let Some(term) = &mut composed.low_rank {
+            inner.transform(&inner.dense_block, &term.duals.clone(), &mut term.duals);
+        }
+        if let Some(mut term) = inner.low_rank.clone() {
+            self.apply(&term.images.clone(), &mut term.images);
+            composed.add_term(term);
+        }
+        Ok(composed)
     }
 
-    /// L with its corner grown to `dense` coordinates.
+    /// The same Gaussian about another mean, which must be finite and have its dimension.
+    pub fn centred_at(&self, mean: Vec<f64>) -> Result<Self> {
+        let centred = Self::from_parts(mean, self.dense_block.clone(), self.scales.clone())?;
+        Ok(Self { factor: self.factor.clone(), low_rank: self.low_rank.clone(), ..centred })
+    }
+
+    /// L with its dense block grown to `dense` coordinates.
     fn split(&self, dense: usize) -> (Array2<f64>, &[f64]) {
         let own = self.dense_dim();
         let (absorbed, rest) = self.scales.split_at(dense - own);
-        let mut corner = Array2::zeros((dense, dense));
-        corner.slice_mut(s![..own, ..own]).assign(&self.corner);
-        corner.diag_mut().slice_mut(s![own..]).assign(&Array1::from(absorbed.to_vec()));
-        (corner, rest)
+        let mut dense_block = Array2::zeros((dense, dense));
+        dense_block.slice_mut(s![..own, ..own]).assign(&self.dense_block);
+        dense_block.diag_mut().slice_mut(s![own..]).assign(&Array1::from(absorbed.to_vec()));
+        (dense_block, rest)
     }
 }
 

@@ -10,9 +10,6 @@ use ububu_models::{Family, Link, Prior};
 
 use crate::{Model, Options};
 
-/// The newest result format that this release reads.
-const FORMAT: u32 = 1;
-
 /// The result of a job. It prints as the model and the table, without the messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -86,9 +83,10 @@ impl Report {
         let text = text.trim_start_matches('\u{feff}');
         let refusal = |error| Error::Input(format!("this is not a whole ububu result: {error}"));
         match serde_json::from_str(text).map_err(refusal)? {
-            Version { format: FORMAT } => serde_json::from_str(text).map_err(refusal),
+            Version { format: 1..=Estimates::FORMAT } => serde_json::from_str(text).map_err(refusal),
             Version { format } => Err(Error::Input(format!(
-                "this result has format {format}, and this release reads format {FORMAT}. A newer release may read it"
+                "this result has format {format}, and this release reads formats 1 to {}. A newer release may read it",
+                Estimates::FORMAT
             ))),
         }
     }

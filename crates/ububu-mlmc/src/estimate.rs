@@ -29,11 +29,10 @@ impl Estimate {
         }
     }
 
-    /// The plain mean of independent estimates.
-    pub fn mean_of(parts: impl ExactSizeIterator<Item = Self>) -> Self {
-        let weight = 1.0 / parts.len() as f64;
+    /// The weighted mean of independent estimates. The weights add up to 1, and must not depend on them.
+    pub fn mean_of(parts: impl IntoIterator<Item = (f64, Self)>) -> Self {
         let (mut value, mut variance, mut third, mut spread) = (0.0, 0.0, 0.0, 0.0);
-        for part in parts {
+        for (weight, part) in parts {
             let share = weight * weight * part.variance;
             value += weight * part.value;
             variance += share;

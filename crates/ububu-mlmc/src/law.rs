@@ -31,7 +31,7 @@ pub struct LevelLaw {
 }
 
 /// One level's part in a stage.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Quota {
     pub count: u64,
     /// The mean of `count`, by which the level's sum is divided.

@@ -39,6 +39,7 @@ mod moments;
 mod progress;
 mod scheduler;
 mod staging;
+mod stored;
 mod sum;
 mod telescope;
 
@@ -49,5 +50,6 @@ pub use moments::Moments;
 pub use progress::Progress;
 pub use scheduler::{Job, Observer, Scheduler};
 pub use staging::Budget;
+pub use stored::StoredProgress;
 pub use sum::{Level, Stage, Sum};
 pub use telescope::Telescope;

@@ -1,18 +1,17 @@
-use serde::{Deserialize, Serialize};
 use ububu_core::flat;
 use ububu_core::ndarray::ArrayRef2;
 
 /// Streaming central moments of each output, up to the third, and the co-moments of some pairs of outputs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Moments {
-    count: u64,
-    means: Vec<f64>,
+    pub(crate) count: u64,
+    pub(crate) means: Vec<f64>,
     /// Σ (D − mean)².
-    squares: Vec<f64>,
+    pub(crate) squares: Vec<f64>,
     /// Σ (D − mean)³.
-    cubes: Vec<f64>,
+    pub(crate) cubes: Vec<f64>,
     /// Σ (A − mean)(B − mean), for each pair.
-    products: Vec<f64>,
+    pub(crate) products: Vec<f64>,
 }
 
 impl Moments {

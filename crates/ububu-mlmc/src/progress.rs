@@ -1,5 +1,3 @@
-use serde::{Deserialize, Serialize};
-
 use crate::law::{FIXED_FROM, Quota};
 use crate::staging::{History, NextStage};
 use crate::{Hierarchy, Stage, Sum};
@@ -8,14 +6,14 @@ use crate::{Hierarchy, Stage, Sum};
 const LEAST_PART: u64 = 128;
 
 /// A run, as far as it has got. It is plain data, from which [`Telescope::resume`](crate::Telescope::resume)
-/// ends with the same bits as a run that never stopped.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// ends with the same bits as a run that never stopped. Files hold it as a [`StoredProgress`](crate::StoredProgress).
+#[derive(Clone, Debug)]
 pub struct Progress<E> {
     pub(crate) finished: Sum<E>,
     /// The stage under way. Each of its levels holds its first blocks, with no gaps.
     pub(crate) open: Option<(NextStage, Stage<E>)>,
     /// How many stages belong to the budgets before the present one.
-    inherited: usize,
+    pub(crate) inherited: usize,
     pub(crate) is_complete: bool,
 }
 
@@ -30,6 +28,11 @@ impl<E> Progress<E> {
     /// The work that its replicas have [spent](crate::Job::spend).
     pub fn work(&self) -> u64 {
         self.stages().flat_map(|stage| &stage.levels).map(|level| level.work).sum()
+    }
+
+    /// The by-product of each level of each stage.
+    pub fn extras(&self) -> impl Iterator<Item = &E> {
+        self.stages().flat_map(|stage| &stage.levels).map(|level| &level.extra)
     }
 
     /// Whether its budget is spent.
@@ -70,6 +73,20 @@ impl<E> Progress<E> {
             None => sum.stages.iter_mut().for_each(|stage| stage.weight /= total),
         }
         (!sum.stages.is_empty()).then_some(sum)
+    }
+
+    /// The sum so far, and the weight that it was given, for a run that other chains are to finish. A stage that
+    /// was cut short keeps the part of its weight that it ran. `None` if nothing can be kept.
+    pub fn into_share(self) -> Option<(Sum<E>, f64)> {
+        let Self { finished: mut sum, open, .. } = self;
+        if let Some((next, stage)) = open
+            && let Some(stage) = cut_short(stage)
+        {
+            let weight = stage.weight * (stage.size() / next.replicas as f64).min(1.0);
+            sum.stages.push(Stage { weight, ..stage });
+        }
+        let weight = sum.total_weight();
+        (weight > 0.0).then_some((sum, weight))
     }
 
     pub(crate) fn stages(&self) -> impl Iterator<Item = &Stage<E>> {

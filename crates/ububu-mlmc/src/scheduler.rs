@@ -41,6 +41,7 @@ pub struct Job<'a> {
     observer: &'a dyn Observer,
     abandoned: &'a AtomicBool,
     work: Cell<u64>,
+    faults: Cell<u64>,
 }
 
 impl Job<'_> {
@@ -50,6 +51,16 @@ impl Job<'_> {
         self.work.set(self.work.get() + work);
         let stopped = self.abandoned.load(Ordering::Relaxed) || self.observer.cancelled();
         if stopped { Err(Error::Interrupted) } else { Ok(()) }
+    }
+
+    /// Counts work that gave no usable value, such as evaluations at which a density was not finite.
+    pub fn count_faults(&self, faults: u64) {
+        self.faults.set(self.faults.get() + faults);
+    }
+
+    /// The faults that this job has counted.
+    pub fn faults(&self) -> u64 {
+        self.faults.get()
     }
 
     pub(crate) fn spent(&self) -> u64 {
@@ -69,6 +80,7 @@ pub struct Scheduler<'a> {
     workers: Workers,
     observer: &'a dyn Observer,
     work: Cell<u64>,
+    faults: Cell<u64>,
     /// The two limits of [`limit_jobs`](Self::limit_jobs).
     limits: Cell<(usize, usize)>,
 }
@@ -95,16 +107,24 @@ impl<'a> Scheduler<'a> {
                 Workers::Own(pool.map_err(|error| Error::Threads(error.to_string()))?)
             }
         };
-        Ok(Self { workers, observer, work: Cell::new(0), limits: Cell::new((usize::MAX, usize::MAX)) })
+        Ok(Self {
+            workers,
+            observer,
+            work: Cell::new(0),
+            faults: Cell::new(0),
+            limits: Cell::new((usize::MAX, usize::MAX)),
+        })
     }
 
     /// Runs `work` on one of the workers. That thread then takes jobs while it waits for them, and idle threads
     /// can take [parts](ububu_core::parallel::share) of what it does alone.
     pub fn enter<T: Send>(self, work: impl FnOnce(&Scheduler<'a>) -> T + Send) -> T {
-        let Self { workers: Workers::Own(pool), observer, work: spent, limits } = self else {
+        let Self { workers: Workers::Own(pool), observer, work: spent, faults, limits } = self else {
             return work(&self);
         };
-        pool.install(move || work(&Self { workers: Workers::CallersPool, observer, work: spent, limits }))
+        pool.install(move || {
+            work(&Self { workers: Workers::CallersPool, observer, work: spent, faults, limits })
+        })
     }
 
     /// Bounds the memory of large jobs, by how many may be running or waiting to be folded: no more than
@@ -132,6 +152,16 @@ impl<'a> Scheduler<'a> {
     /// Restarts that count from `work`, for a run that goes on from an earlier one.
     pub fn set_work(&self, work: u64) {
         self.work.set(work);
+    }
+
+    /// The [faults](Job::count_faults) that jobs have counted so far.
+    pub fn faults(&self) -> u64 {
+        self.faults.get()
+    }
+
+    /// Restarts that count from `faults`.
+    pub fn set_faults(&self, faults: u64) {
+        self.faults.set(faults);
     }
 
     /// Runs one job on the calling thread. A panic comes back as an error.
@@ -238,6 +268,7 @@ impl<'a> Scheduler<'a> {
 
     fn settle<T>(&self, outcome: Outcome<T>) -> Result<T> {
         self.work.set(self.work.get() + outcome.work);
+        self.faults.set(self.faults.get() + outcome.faults);
         outcome.result
     }
 }
@@ -245,6 +276,7 @@ impl<'a> Scheduler<'a> {
 struct Outcome<T> {
     result: Result<T>,
     work: u64,
+    faults: u64,
 }
 
 fn attempt<T>(
@@ -252,7 +284,7 @@ fn attempt<T>(
     abandoned: &AtomicBool,
     work: impl FnOnce(&Job<'_>) -> Result<T>,
 ) -> Outcome<T> {
-    let job = Job { observer, abandoned, work: Cell::new(0) };
+    let job = Job { observer, abandoned, work: Cell::new(0), faults: Cell::new(0) };
     let result =
         catch_unwind(AssertUnwindSafe(|| job.spend(0).and_then(|()| work(&job)))).unwrap_or_else(|panic| {
             let text =
@@ -264,5 +296,5 @@ fn attempt<T>(
         Error::Model(_) if observer.cancelled() => Error::Interrupted,
         error => error,
     });
-    Outcome { result, work: job.work.get() }
+    Outcome { result, work: job.work.get(), faults: job.faults() }
 }

@@ -27,7 +27,7 @@ pub enum Budget {
 }
 
 /// The size and weight of the next stage.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct NextStage {
     pub replicas: u64,
     pub weight: f64,

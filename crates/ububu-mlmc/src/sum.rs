@@ -1,10 +1,8 @@
-use serde::{Deserialize, Serialize};
-
 use crate::law::{FIXED_FROM, Quota};
 use crate::{Estimate, LevelLaw, Moments, Sampling};
 
 /// The replicas of one level in one stage.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Level<E> {
     /// Their moments.
     pub moments: Moments,
@@ -44,7 +42,7 @@ impl<E> Level<E> {
 }
 
 /// One unbiased telescoping sum, whose size and weight were fixed before it ran.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Stage<E> {
     /// Its weight in the [`Sum`].
     pub weight: f64,
@@ -117,7 +115,7 @@ impl<E> Stage<E> {
 
 /// The weighted mean of a run's stages. Stages are never pooled, since a later stage's size depends on an
 /// earlier one's replicas.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Sum<E> {
     pub(crate) stages: Vec<Stage<E>>,
     pub(crate) pairs: Vec<(usize, usize)>,

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 use ububu_core::{Error, Fingerprint, Quantities, Result, Target, require};
 use ububu_mlmc::{Observer, Scheduler};
 
-use crate::checkpoint::{Checkpoint, Owner, Saver};
-use crate::driver::Driver;
 use crate::goal::Goal;
-use crate::identity::{Identity, Signature};
 use crate::model::Model;
-use crate::store::PLAN;
+use crate::persist::checkpoint::{Checkpoint, Owner, Saver};
+use crate::persist::identity::{Identity, Signature};
+use crate::persist::store::PLAN;
+use crate::run::Driver;
+use crate::warm_up::Options;
 use crate::{Estimates, Method, Part, Plan, Settings, Shard};
 
 /// The front door: a target, some options, and [`run`](Self::run).
@@ -26,6 +27,7 @@ pub struct Estimator<'a> {
     seed: Option<u64>,
     threads: Option<usize>,
     pub(crate) settings: Settings,
+    pub(crate) tuning: Options,
     pub(crate) shard: Option<Shard>,
     checkpoint: Option<&'a Path>,
     checkpoint_every: Option<Duration>,
@@ -47,6 +49,7 @@ impl<'a> Estimator<'a> {
             seed: None,
             threads: None,
             settings: Settings::default(),
+            tuning: Options::default(),
             shard: None,
             checkpoint: None,
             checkpoint_every: None,
@@ -195,19 +198,24 @@ impl<'a> Estimator<'a> {
         checkpoint: Option<&Checkpoint>,
     ) -> Result<()> {
         driver.posterior = Signature::of(driver.model, &self.fingerprint)?;
-        if let Some(difference) = plan.and_then(|plan| plan.posterior.difference(&driver.posterior)) {
+        let is_fitted = driver.model.has_fitted_coordinates();
+        let difference =
+            |plan: &Plan| plan.posterior.difference(&driver.posterior, plan.is_checked() || !is_fitted);
+        if let Some(difference) = plan.and_then(difference) {
             return Err(Error::Input(format!("the plan and this job do not match: {difference}")));
         }
         let identity =
             Identity { posterior: driver.posterior.clone(), method: self.method, seed: driver.report.seed };
-        driver.report.part = self.shard.map(|shard| Part::new(shard, identity.clone(), self.goal));
+        driver.report.part = self.shard.map(|shard| Part::new(shard, identity.clone(), self.goal, is_fitted));
         if let Some(path) = self.checkpoint {
             let owner = Owner {
                 identity,
                 shard: self.shard.unwrap_or(Shard::WHOLE),
                 settings: Fingerprint::default().with_fields(&self.settings).to_string(),
             };
-            checkpoint.map(|checkpoint| checkpoint.require_owner(path, &owner, self.goal)).transpose()?;
+            checkpoint
+                .map(|checkpoint| checkpoint.require_owner(path, &owner, self.goal, is_fitted))
+                .transpose()?;
             driver.saver = Some(Saver::new(path, owner, self.checkpoint_every));
         }
         Ok(())
@@ -236,12 +244,16 @@ impl<'a> Estimator<'a> {
                 clock,
                 seconds_before: 0.0,
                 failures: Vec::new(),
+                inherited: None,
                 report: Estimates::new(self.method, seed, self.confidence, self.interval),
             };
             let outcome = guard.inline(|_| work(&mut driver));
             driver.report.gradient_evaluations = scheduler.work();
+            if let Some(diagnostics) = &mut driver.report.diagnostics {
+                diagnostics.non_finite_evaluations = scheduler.faults();
+            }
             driver.report.seconds = driver.seconds();
-            driver.report.seal(driver.failures);
+            driver.report.seal(&driver.failures);
             Ok((outcome, driver.report))
         })
     }

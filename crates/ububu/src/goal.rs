@@ -43,18 +43,26 @@ impl Goal {
         }
     }
 
-    /// One shard's part of the work. A time must be measured against the plan, so `timed` gives its replicas.
-    pub fn budget(self, plan: &Plan, shard: Shard, timed: impl FnOnce(f64) -> Result<u64>) -> Result<Budget> {
+    /// One shard's part of the work, of which this `share` is still to do. A time must be measured against the plan,
+    /// so `timed` gives its replicas.
+    pub fn budget(
+        self,
+        plan: &Plan,
+        shard: Shard,
+        share: f64,
+        timed: impl FnOnce(f64) -> Result<u64>,
+    ) -> Result<Budget> {
         let (index, count) = (u64::from(shard.index()), u64::from(shard.count()));
         let least_replicas = plan.least_replicas.div_ceil(count).max(LEAST_IN_SHARD.min(plan.least_replicas));
         Ok(match self {
             Self::Precision(precision) => Budget::Precision {
-                precision: precision * (count as f64).sqrt(),
+                precision: precision * (count as f64 / share).sqrt(),
                 variance_forecast: plan.variance_forecast,
                 least_replicas,
             },
             Self::Replicas(replicas) => {
-                Budget::Replicas(replicas / count + u64::from(index < replicas % count))
+                let own = replicas / count + u64::from(index < replicas % count);
+                Budget::Replicas(((share * own as f64).ceil() as u64).max(least_replicas.min(own)))
             }
             Self::Seconds(seconds) => Budget::Replicas(timed(seconds)?.max(least_replicas)),
         })

@@ -25,34 +25,36 @@
 //! couplings and meeting-time estimators, [`mlmc`] the telescoping sum and the scheduler, and [`base`] the
 //! noise and vector maths. [`biased`] runs any of the kernels as an ordinary sampler.
 
-pub mod biased;
-mod checkpoint;
-mod driver;
+mod approximation;
+mod diagnostics;
+mod estimands;
 mod estimator;
-mod files;
 mod goal;
-mod identity;
+mod mcmc;
 mod metered;
 mod method;
+mod methods;
 mod model;
+mod persist;
 mod plan;
-mod published;
-mod readout;
-mod report;
-mod sampler;
+mod run;
+mod select;
 mod settings;
 mod shard;
-mod store;
-mod tune;
+mod summary;
+mod warm_up;
 
+pub use diagnostics::{Defect, Diagnostics};
 pub use estimator::Estimator;
-pub use files::{check_writable, write_atomically};
+pub use mcmc::biased;
 pub use method::Method;
+pub use methods::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
+pub use persist::files::{check_writable, write_atomically};
+pub use persist::part::Part;
 pub use plan::Plan;
-pub use report::{Bins, Estimates, LevelReport, MeetingReport, Part, PlanReport, Quantity, Status};
-pub use sampler::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use settings::Settings;
 pub use shard::Shard;
+pub use summary::{Bins, Estimates, LevelReport, MeetingReport, PlanReport, Quantity, Status};
 pub use ububu_core::{
     Density, Error, Fingerprint, ModelError, Quantities, Reference, Result, RoughGradient, SparseMatrix,
     Target, TestFunction, Written, ndarray,

@@ -1,9 +1,10 @@
 //! The potential as a job sees it.
 
 use ndarray::ArrayRef2;
-use ububu_core::{Error, Potential, Reference, Result, Whitened};
+use ububu_core::{Potential, Reference, Result, Whitened};
 use ububu_mlmc::Job;
 
+use crate::diagnostics::Diagnosis;
 use crate::model::Model;
 
 impl Model<'_> {
@@ -46,12 +47,12 @@ impl Potential for Metered<'_> {
         energies: Option<&mut [f64]>,
     ) -> Result<()> {
         self.job.spend(positions.nrows() as u64)?;
+        let outside = self.whitened.outside();
         self.whitened.evaluate(positions, gradients, energies)?;
+        self.job.count_faults(self.whitened.outside() - outside);
         if self.needs_full_support && self.left_support() {
-            return Err(Error::Unreliable(BOUNDARY.into()));
+            return Err(Diagnosis::BOUNDARY.into());
         }
         Ok(())
     }
 }
-
-pub(crate) const BOUNDARY: &str = "the density or its gradient is not finite at points that the chains reach";

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 
 use ndarray::{Array2, ArrayRef2, s};
 use rand::RngExt;
-use ububu_core::{Error, Quantities, Reference, Result, Stream, Target, require, row, row_mut};
+use ububu_core::{Error, Quantities, Reference, Result, Stream, Target, Written, require, row, row_mut};
 
 /// The most coordinates, and the most quantities, that a model may have.
 const MAX_SIZE: usize = 10_000_000;
@@ -48,6 +48,11 @@ impl<'a> Model<'a> {
 
     pub fn dim(&self) -> usize {
         self.target.dim()
+    }
+
+    /// Whether the coordinates are fitted to the data, in a way that may change from one release to the next.
+    pub fn has_fitted_coordinates(&self) -> bool {
+        self.target.written() == Written::Formula
     }
 
     /// Whether any quantity is random given the point.
@@ -98,21 +103,39 @@ impl<'a> Model<'a> {
         Ok(values)
     }
 
-    /// Every quantity at points that may lie far from the posterior, where a source is free to fail.
-    pub fn values_or_zeros(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
+    /// Every quantity at points that may lie far from the posterior. A source is free to fail there, and its
+    /// values are then `missing`.
+    pub fn probe(
+        &self,
+        points: &ArrayRef2<f64>,
+        seeds: impl Iterator<Item = u64>,
+        missing: f64,
+    ) -> Array2<f64> {
         let mut values = Array2::zeros((points.nrows(), self.names.len()));
-        for chain in 0..points.nrows() {
+        for (chain, seed) in (0..points.nrows()).zip(seeds) {
             let (point, (leading, mut rest)) =
                 (row(points, chain), row_mut(&mut values, chain).split_at_mut(self.coordinates));
             leading.copy_from_slice(&point[..self.coordinates]);
             for &(function, count) in &self.functions {
                 let own = rest.split_off_mut(..count).expect("every quantity has a name");
-                if function.evaluate_seeded(point, chain as u64, own).is_err() {
-                    own.fill(0.0);
+                if function.evaluate_seeded(point, seed, own).is_err() {
+                    own.fill(missing);
                 }
             }
         }
         values
+    }
+
+    /// The largest [jump](Quantities::jumps) of each quantity, at any row of `points`.
+    pub fn jumps(&self, points: &ArrayRef2<f64>) -> Result<Vec<f64>> {
+        let mut largest = vec![0.0; self.coordinates];
+        for &(function, count) in &self.functions {
+            let mut sizes = Array2::zeros((points.nrows(), count));
+            (0..points.nrows())
+                .try_for_each(|chain| function.jumps(row(points, chain), row_mut(&mut sizes, chain)))?;
+            largest.extend(sizes.fold_axis(ndarray::Axis(0), 0.0, |most, size| size.max(*most)));
+        }
+        Ok(largest)
     }
 
     /// Refuses a block of quantities in which one is not finite.

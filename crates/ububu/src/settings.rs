@@ -47,6 +47,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether the warm-up must take the reference as it is given.
+    pub(crate) fn fixes_reference(&self) -> bool {
+        self.reference.is_some() || self.unwhitened
+    }
+
     pub(crate) fn validate(&self, method: Method) -> Result<()> {
         let (inexact, uld) =
             (matches!(method, Method::UbubuSvrg | Method::UbubuApprox), method == Method::Uld);

@@ -1,6 +1,5 @@
 //! The operators that correlate the coordinates of a large reference.
 
-mod low_rank;
 mod panels;
 mod sparse;
 mod triangle;
@@ -8,7 +7,6 @@ mod triangle;
 use std::cell::Cell;
 use std::sync::Arc;
 
-pub(crate) use low_rank::LowRank;
 use ndarray::ArrayRef2;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub(crate) use sparse::SparseFactor;
@@ -20,7 +18,6 @@ pub(crate) use triangle::Triangle;
 pub(crate) enum Factor {
     Sparse(SparseFactor),
     Triangle(Triangle),
-    LowRank(LowRank),
 }
 
 /// What each kind of [`Factor`] does.
@@ -54,7 +51,6 @@ impl Shared {
         match &*self.0 {
             Factor::Sparse(factor) => factor,
             Factor::Triangle(factor) => factor,
-            Factor::LowRank(factor) => factor,
         }
     }
 }
@@ -72,7 +68,7 @@ impl<'de> Deserialize<'de> for Shared {
 }
 
 /// Lends `length` numbers of this thread's working space, aligned to a cache line.
-fn with_scratch(length: usize, work: impl FnOnce(&mut [f64])) {
+pub(crate) fn with_scratch(length: usize, work: impl FnOnce(&mut [f64])) {
     thread_local!(static SCRATCH: Cell<Vec<f64>> = const { Cell::new(Vec::new()) });
     let mut scratch = SCRATCH.take();
     scratch.resize(scratch.len().max(length + 8), 0.0);

@@ -24,7 +24,7 @@ pub(crate) struct SparseFactor {
 
 impl SparseFactor {
     /// The factor of a symmetric matrix, and each coordinate's pivot.
-    pub fn new(precision: &SparseMatrix) -> Result<(Self, Vec<f64>)> {
+    pub fn new(precision: &SparseMatrix, most_entries: usize) -> Result<(Self, Vec<f64>)> {
         let dim = precision.columns;
         let indices: Vec<_> = precision.indices.iter().map(|&index| index as usize).collect();
         let indefinite = || Error::Input("the reference's precision is not positive definite".into());
@@ -39,7 +39,8 @@ impl SparseFactor {
 
         // Row k of C has an entry in each column on the elimination tree's paths up from the precision's own.
         let (mut parents, mut visits, mut counts) = (vec![NONE; dim], vec![NONE; dim], vec![0usize; dim]);
-        let mut entries = 0;
+        let (mut entries, most_entries) = (0, most_entries.min(MAX_ENTRIES));
+        let rule = format!("at most {most_entries}");
         for k in 0..dim {
             visits[k] = k;
             for (mut column, _) in earlier(k) {
@@ -50,7 +51,7 @@ impl SparseFactor {
                     column = parents[column];
                 }
             }
-            require(entries <= MAX_ENTRIES, "the size of a sparse factor", "at most 2·10⁸", "larger")?;
+            require(entries <= most_entries, "the size of a sparse factor", &rule, "larger")?;
         }
         let work: f64 = counts.iter().map(|&count| (count as f64).powi(2)).sum();
         require(work <= MAX_WORK, "the work of a sparse factor", "at most 2e11", format!("{work:.1e}"))?;

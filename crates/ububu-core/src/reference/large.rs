@@ -3,16 +3,25 @@
 use ndarray::{Array2, ArrayRef2, Axis, s};
 
 use super::Reference;
-use crate::factor::{Factor, LowRank, Operator, Shared, SparseFactor, Triangle};
-use crate::linalg::product;
-use crate::{Error, Result, SparseMatrix, require, require_positive};
+use crate::factor::{Factor, Operator, Shared, SparseFactor, Triangle};
+use crate::{Error, Result, SparseMatrix, require};
 
 impl Reference {
     /// The Gaussian with this sparse, symmetric precision. L is a solve with its Cholesky factor, in an
     /// approximate minimum degree order. A factor of more than 2·10⁸ entries is refused before it is made.
     pub fn from_sparse_precision(mean: Vec<f64>, precision: &SparseMatrix) -> Result<Self> {
+        Self::from_sparse_precision_within(mean, precision, usize::MAX)
+    }
+
+    /// As [`from_sparse_precision`](Self::from_sparse_precision), but also refuses a factor of more than
+    /// `most_entries`.
+    pub fn from_sparse_precision_within(
+        mean: Vec<f64>,
+        precision: &SparseMatrix,
+        most_entries: usize,
+    ) -> Result<Self> {
         require(precision.is_symmetric(), "the reference's precision", "symmetric", "not")?;
-        let (factor, pivots) = SparseFactor::new(precision)?;
+        let (factor, pivots) = SparseFactor::new(precision, most_entries)?;
         Self::with_factor(mean, Factor::Sparse(factor), pivots.iter().map(|pivot| pivot.powf(-0.5)).collect())
     }
 
@@ -26,43 +35,25 @@ impl Reference {
         Self::with_factor(mean, Factor::Triangle(factor), vec![1.0; rows])
     }
 
-    /// A diagonal plus low-rank Gaussian: N(0, I) is stretched along each of the orthonormal rows of
-    /// `directions` by that row's factor in `stretches`, and then each coordinate is scaled by its sd.
-    pub fn low_rank(
-        mean: Vec<f64>,
-        sds: Vec<f64>,
-        directions: Array2<f64>,
-        stretches: Vec<f64>,
-    ) -> Result<Self> {
-        let (rank, dim) = (stretches.len(), sds.len());
-        let shape = format!("{} × {}", directions.nrows(), directions.ncols());
-        require(directions.dim() == (rank, dim), "the directions", &format!("{rank} × {dim}"), shape)?;
-        sds.iter().chain(&stretches).try_for_each(|&scale| require_positive("a reference sd", scale))?;
-        let error = (product(&directions, &directions.t()) - Array2::<f64>::eye(rank)).abs().sum();
-        require(error < 1e-8, "the directions' distance from orthonormal", "below 1e-8", error)?;
-        let factor = LowRank { sds: sds.into(), directions, stretches: stretches.into() };
-        Self::with_factor(mean, Factor::LowRank(factor), vec![1.0; dim])
-    }
-
     fn with_factor(mean: Vec<f64>, factor: Factor, scales: Vec<f64>) -> Result<Self> {
         Ok(Self { factor: Some(Shared::new(factor)), ..Self::diagonal(mean, scales)? })
     }
 
-    /// Whether this came from a sparse, large or low-rank constructor, and so correlates every coordinate.
+    /// Whether this has a sparse, triangular or low-rank part, and so correlates every coordinate.
     pub fn is_factored(&self) -> bool {
-        self.factor.is_some()
+        self.factor.is_some() || self.low_rank.is_some()
     }
 
     pub(super) fn operator(&self) -> Option<&dyn Operator> {
         self.factor.as_ref().map(Shared::operator)
     }
 
-    /// The corner's columns go through the factor one by one. The rest are a diagonal covariance.
+    /// The dense block's columns go through the factor one by one. The rest are a diagonal covariance.
     pub(super) fn factored_variances(&self, factor: &dyn Operator) -> Vec<f64> {
         let dense = self.dense_dim();
         let mut columns = Array2::zeros((dense, self.dim()));
         if dense > 0 {
-            columns.slice_mut(s![.., ..dense]).assign(&self.corner.t());
+            columns.slice_mut(s![.., ..dense]).assign(&self.dense_block.t());
             factor.apply(&mut columns);
         }
         let rest: Vec<_> = std::iter::repeat_n(0.0, dense).chain(self.scales.iter().map(|s| s * s)).collect();
@@ -80,7 +71,7 @@ impl Reference {
         if self.dense_dim() == 0 {
             *out *= &*ndarray::aview1(&self.scales);
         } else {
-            self.transform(&self.corner, &out.to_owned(), out);
+            self.transform(&self.dense_block, &out.to_owned(), out);
         }
     }
 }

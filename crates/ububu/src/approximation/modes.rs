@@ -1,0 +1,203 @@
+//! The search for modes. No search is complete, so one that keeps finding more is given up.
+
+use ndarray::{Array2, ArrayRef2, Axis, concatenate};
+use ububu_core::optimiser::{Descent, End, descend};
+use ububu_core::simd::dot;
+use ububu_core::{Reference, Result, flat, row};
+use ububu_dynamics::metropolis::{MetropolisChains, States};
+
+use super::Mode;
+use super::ensemble::{BLOCK_WIDTH, adapt};
+use super::laplace::shifted;
+use crate::diagnostics::Diagnostics;
+use crate::warm_up::{Check, Tuner, largest};
+
+/// Budget: the ends of descents that one round may polish in vain.
+const MOST_FAILURES: usize = 3;
+/// Budget: the HMC iterations in which half of a mode's chains must find their way to the heaviest.
+const ESCAPE_ITERATIONS: usize = 32;
+/// A rise in U that parts two modes. It is that of one sd.
+const RIDGE: f64 = 0.5;
+/// A mode that could move no estimate by this many sds is below the finest precision's notice.
+const UNNOTICED: f64 = 1e-8;
+
+impl Tuner<'_> {
+    /// The modes that matter, heaviest first, or else a unit Gaussian at the initial point.
+    pub(crate) fn explore(&self, diagnostics: &mut Diagnostics) -> Result<Vec<Mode>> {
+        let (initial, options) = (self.initial_mode()?, self.options);
+        let Some(first) = self.laplace(&initial.reference)? else { return Ok(vec![initial]) };
+        let mut modes = vec![first];
+        if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
+            diagnostics.is_rugged = !self.search(&mut modes)?;
+        }
+        diagnostics.local_modes = modes.len();
+        let heaviest = modes.remove(0);
+        let mut kept = Vec::new();
+        for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
+            // A light mode moves a variance by its mass times its squared distance.
+            let leverage = 1.0 + largest(heaviest.place_of(mode.reference.mean()).pow2());
+            let influence = ((mode.log_mass() - heaviest.log_mass()).exp() * leverage).min(f64::MAX.sqrt());
+            if influence < UNNOTICED {
+                continue;
+            }
+            if options.runs(Check::Escape) && !self.chains_escape(&mode, &heaviest)? {
+                diagnostics.unreached_influence += influence;
+            } else if influence > options.negligible.powi(2) * self.strict_precision() {
+                kept.push(mode);
+            }
+        }
+        kept.insert(0, heaviest);
+        diagnostics.modes = kept.len();
+        Ok(kept)
+    }
+
+    /// Adds to `modes`, and sorts them by mass. Returns whether new starts stopped finding new ones. A second mode,
+    /// however light, shows that the density is rugged, so each find calls for a wider round.
+    fn search(&self, modes: &mut Vec<Mode>) -> Result<bool> {
+        let options = self.options;
+        for round in 0..options.search_rounds {
+            let (centre, known) = (modes[0].clone(), modes.len());
+            let further = match round {
+                0 => self.suggested_starts(&centre)?,
+                _ => self.starts_among(modes, BLOCK_WIDTH << round),
+            };
+            let starts = concatenate![Axis(0), self.scan(&centre)?, self.box_starts(&centre), further];
+            let mut failures = 0;
+            for end in self.descents(&centre, &starts)? {
+                let Some(start) = shifted(&centre.reference, &end.position) else { continue };
+                if failures == MOST_FAILURES || !self.is_new(start.mean(), end.energy, modes)? {
+                    continue;
+                }
+                match self.laplace(&start)? {
+                    Some(mode)
+                        if self.is_new(mode.reference.mean(), mode.energy, modes)?
+                            && (!options.runs(Check::Belief) || self.is_believed(&mode, &centre)?) =>
+                    {
+                        modes.push(mode)
+                    }
+                    _ => failures += 1,
+                }
+                if modes.len() > options.most_modes {
+                    return Ok(false);
+                }
+            }
+            modes.sort_by(|a, b| b.log_mass().total_cmp(&a.log_mass()));
+            if modes.len() == known || !options.runs(Check::Widening) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The ends that may be other modes, lowest first.
+    fn descents(&self, centre: &Mode, starts: &ArrayRef2<f64>) -> Result<Vec<Descent>> {
+        let (model, gradients) = (self.model, self.options.descent_gradients);
+        let blocks = starts.axis_chunks_iter(Axis(0), self.evaluation_width(starts.nrows()));
+        let blocks = self.scheduler.map(blocks, |starts, job| {
+            let mut potential = model.potential(&centre.reference, job);
+            let starts =
+                States::drawn_in(starts.as_standard_layout().into_owned(), f64::INFINITY, &mut potential)?;
+            descend(&starts.position, gradients, |position, _| is_near_origin(position), &mut potential)
+        })?;
+        let mut ends: Vec<_> = blocks.into_iter().flatten().collect();
+        // A descent stalls at a kink, but also wherever the density is lost in rounding, far up a wall.
+        let depth = -UNNOTICED.ln() + 2.0 * model.dim() as f64;
+        ends.retain(|descent| match descent.end {
+            End::Converged => true,
+            End::Stalled => descent.energy < centre.energy + depth,
+            End::Exhausted => descent.energy < centre.energy,
+            End::Known => false,
+        });
+        ends.sort_by(|a, b| a.energy.total_cmp(&b.energy));
+        Ok(ends)
+    }
+
+    /// Whether a ridge lies on the straight line from `point` to each known mode.
+    fn is_new(&self, point: &[f64], energy: f64, modes: &[Mode]) -> Result<bool> {
+        if modes.iter().any(|mode| is_near_origin(flat(&mode.place_of(point)))) {
+            return Ok(false);
+        }
+        for mode in modes {
+            // A narrow mode's ridge lies close to it, so the points crowd towards both ends.
+            let shares =
+                [1.0, 2.0, 4.0, 8.0, 12.0, 16.0, 20.0, 24.0, 28.0, 30.0, 31.0].map(|part| part / 32.0);
+            let line = self.line(&mode.reference, &mode.place_of(point), &shares)?;
+            if line.energy.iter().all(|&between| between < energy.max(mode.energy) + RIDGE) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The states at these shares of the way to a whitened `end`.
+    fn line(&self, reference: &Reference, end: &ArrayRef2<f64>, shares: &[f64]) -> Result<States> {
+        self.evaluate(
+            reference,
+            &Array2::from_shape_fn((shares.len(), end.ncols()), |(k, i)| shares[k] * end[(0, i)]),
+        )
+    }
+
+    /// Whether a mode survives a second look, since far from the posterior a density may be nothing but rounding.
+    /// Its sds must be well above the rounding of its place. And if the target promises to be smooth, its height must
+    /// agree with the integral of the gradient from a `known` mode.
+    fn is_believed(&self, mode: &Mode, known: &Mode) -> Result<bool> {
+        /// Budget: the intervals of Simpson's rule.
+        const INTERVALS: usize = 64;
+        let least = f64::EPSILON / self.options.narrow_step;
+        let places = mode.reference.mean().iter().zip(mode.reference.variances());
+        if places.into_iter().any(|(mean, variance)| variance.sqrt() < least * mean.abs()) {
+            return Ok(false);
+        }
+        if !self.model.target.is_smooth() {
+            return Ok(true);
+        }
+        let end = known.place_of(mode.reference.mean());
+        let shares = Vec::from_iter((0..=INTERVALS).map(|k| k as f64 / INTERVALS as f64));
+        let States { gradient, energy, .. } = self.line(&known.reference, &end, &shares)?;
+        let simpson = |stride: usize| {
+            let slope = |k: usize| dot(row(&gradient, k), flat(&end));
+            let panel = |k: usize| slope(k) + 4.0 * slope(k + stride) + slope(k + 2 * stride);
+            (0..INTERVALS).step_by(2 * stride).map(panel).sum::<f64>() * stride as f64
+                / (3 * INTERVALS) as f64
+        };
+        // To dismiss a real mode would give a wrong answer, so the rule's own error gets the benefit of the doubt.
+        let doubt = (simpson(1) - simpson(2)).abs() / self.options.negligible + RIDGE;
+        let doubt =
+            doubt + self.options.narrow_step * (largest(energy.iter().map(|energy| energy - known.energy)));
+        Ok((energy[INTERVALS] - energy[0] - simpson(1)).abs() <= doubt)
+    }
+
+    /// Whether most chains that start in `mode` soon reach the `heaviest`. The chains are reversible, so they then
+    /// also come back as often as the mode's mass asks.
+    fn chains_escape(&self, mode: &Mode, heaviest: &Mode) -> Result<bool> {
+        let (model, mut kind, mut stream) = (self.model, self.first_move(), self.stream("escape"));
+        let mut chains = MetropolisChains::new(self.starts_near(mode, BLOCK_WIDTH)?);
+        let (mut points, mut has_escaped) = (chains.states.position.clone(), [false; BLOCK_WIDTH]);
+        self.scheduler.inline(|job| {
+            let mut potential = model.potential(&mode.reference, job);
+            for _ in 0..ESCAPE_ITERATIONS {
+                adapt(&mut chains, &mut kind, 1.0, &mut stream, &mut potential)?;
+                mode.reference.colour(&chains.states.position, &mut points);
+                let places = heaviest.reference.whiten(&points);
+                for (chain, has_escaped) in has_escaped.iter_mut().enumerate() {
+                    let height = |mode: &Mode, z: &[f64]| mode.energy + 0.5 * dot(z, z);
+                    *has_escaped |= height(heaviest, row(&places, chain))
+                        < height(mode, row(&chains.states.position, chain))
+                        && is_typical(row(&places, chain));
+                }
+            }
+            Ok(2 * has_escaped.iter().filter(|&&escaped| escaped).count() >= BLOCK_WIDTH)
+        })
+    }
+}
+
+/// Whether a position lies well inside the bulk of N(0, I), so that a descent from it leads to the origin.
+fn is_near_origin(position: &[f64]) -> bool {
+    position.iter().all(|z| z.abs() < 1.5) && dot(position, position) < 2.0 + 0.5 * position.len() as f64
+}
+
+/// Whether |z|² is within two of its sds of its mean under N(0, I).
+fn is_typical(position: &[f64]) -> bool {
+    let dim = position.len() as f64;
+    dot(position, position) < dim + 2.0 * (2.0 * dim).sqrt()
+}

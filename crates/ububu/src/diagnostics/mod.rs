@@ -1,0 +1,64 @@
+//! The checks. Each one measures, and a [`Diagnosis`] says what a failed one found.
+
+mod audit;
+mod contraction;
+mod diagnosis;
+mod smoothness;
+mod tails;
+
+pub(crate) use audit::{Audit, Audited, is_beyond_chance};
+pub(crate) use contraction::{Contraction, Probe};
+pub(crate) use diagnosis::Diagnosis;
+use serde::{Deserialize, Serialize};
+pub use smoothness::Defect;
+
+/// What the warm-up and the audit measured. A step that did not run leaves its fields at zero or `None`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Diagnostics {
+    /// The local modes that were found. It is zero if the optimiser reached none.
+    pub local_modes: usize,
+    /// Whether the search was still finding new ones when it gave up.
+    pub is_rugged: bool,
+    /// The modes that could move an estimate, and that chains cross between.
+    pub modes: usize,
+    /// By how many posterior sds the modes that chains do not reach could move an estimate.
+    pub unreached_influence: f64,
+    /// The least growth in the logarithm of a scale, in each of the last rounds of chains that never settled.
+    pub spreading: f64,
+    /// How far the posterior is from its Gaussian: the mean size of ∇U − z in the worst whitened coordinate. It is
+    /// `None` if a point lay outside the support.
+    pub score_residual: Option<f64>,
+    /// The same, three sds out.
+    pub wide_score_residual: Option<f64>,
+    /// The rate, in whitened time, at which shared noise shrinks the squared distance between two Langevin chains.
+    /// It is 1.1 for a Gaussian.
+    pub contraction_rate: Option<f64>,
+    /// How often slow directions made the warm-up fit its Gaussian again.
+    pub slow_refits: usize,
+    /// The directions in the Gaussian's low-rank term.
+    pub low_rank_directions: usize,
+    /// Why the gradient does not tell the whole story of the density, if it does not.
+    pub defect: Option<Defect>,
+    /// Whether the Langevin chains met a point where the density or its gradient was not finite.
+    pub left_support: bool,
+    /// The quantity with the heaviest tail, of those that were followed far out.
+    pub heaviest_tail: Option<String>,
+    /// Its tail index: the α for which the mass beyond a value f falls like f^−α.
+    pub tail_index: Option<f64>,
+    /// The least such index of the density itself, along a straight line.
+    pub density_tail_index: Option<f64>,
+    /// The audit's largest departure from its identities, in standard errors.
+    pub audit_error: Option<f64>,
+    /// The evaluations, tuning included, at which the density or its gradient was not finite. Far probes and
+    /// rejected proposals count too.
+    pub non_finite_evaluations: u64,
+}
+
+impl Diagnostics {
+    /// The score residual, which is infinite if a point lay outside the support.
+    pub(crate) fn residual(&self) -> f64 {
+        self.score_residual.unwrap_or(f64::INFINITY)
+    }
+}

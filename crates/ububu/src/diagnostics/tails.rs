@@ -1,0 +1,117 @@
+//! Heavy tails.
+//!
+//! A sample cannot be relied on for these, since the runs that go wrong are those that saw no extreme value. So the
+//! density itself is followed outwards, along the direction in which a quantity grows.
+
+use ndarray::{Array2, s};
+use ububu_core::{Reference, Result};
+
+use super::Diagnostics;
+use crate::estimands::{Estimands, Kind};
+use crate::warm_up::{Tuner, smallest};
+
+/// Budget: the most quantities whose tails are followed.
+const MOST_FOLLOWED: usize = 8;
+/// The points on a ray. They begin 2 sds out, and each lies √2 times further than the last.
+const POINTS: usize = 16;
+/// Tails are measured where minus the logarithm of the mass beyond is this, the region that a run only just reaches.
+/// One that has fallen to the second value by the next point is no power law.
+const RARITY: (f64, f64) = (6.0, 50.0);
+/// The kurtosis in a sample that marks a quantity: beside another's heavy tail, where its scale varies with other
+/// coordinates, and otherwise. Those of Student's t with 16, 5.2 and 4.2 degrees of freedom. Fitted, on heavy tails.
+const KURTOSES: [f64; 3] = [3.5, 8.0, 40.0];
+
+/// One side of one quantity.
+struct Tail {
+    quantity: usize,
+    /// The α for which the mass beyond a value f falls like f^−α.
+    index: f64,
+    /// The same for the distance along the ray.
+    radial_index: f64,
+}
+
+impl Tuner<'_> {
+    /// Measures the tails of the least Gaussian quantities, and marks those whose sd has an error that cannot be
+    /// trusted.
+    pub(crate) fn follow_tails(
+        &self,
+        reference: &Reference,
+        estimands: &mut Estimands,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<()> {
+        // The coordinates of a log-concave density have exponential tails at worst.
+        let first = if self.model.target.is_log_concave() { self.model.coordinates } else { 0 };
+        let ordinary = |quantity: &usize| estimands.kinds[*quantity] == Kind::Ordinary;
+        let ordinary: Vec<_> = (first..estimands.len()).filter(ordinary).collect();
+        let mut followed = ordinary.clone();
+        followed.retain(|&quantity| {
+            estimands.residuals[quantity][1] > self.options.narrow_step
+                && !estimands.linearisation.is_zero(quantity)
+        });
+        followed.sort_by(|&a, &b| estimands.residuals[b][1].total_cmp(&estimands.residuals[a][1]));
+        followed.truncate(MOST_FOLLOWED);
+
+        let tails = self.tails(reference, estimands, &followed)?;
+        let finite = tails.iter().filter(|tail| tail.index.is_finite());
+        if let Some(heaviest) = finite.min_by(|a, b| a.index.total_cmp(&b.index)) {
+            diagnostics.heaviest_tail = Some(self.model.names[heaviest.quantity].clone());
+            diagnostics.tail_index = Some(heaviest.index);
+        }
+        let radial_index = smallest(tails.iter().map(|tail| tail.radial_index));
+        diagnostics.density_tail_index = radial_index.is_finite().then_some(radial_index);
+
+        let heavy = tails.iter().filter(|tail| tail.index < self.options.heavy_tail_index);
+        let heavy: Vec<_> = heavy.map(|tail| tail.quantity).collect();
+        // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location.
+        for quantity in ordinary {
+            // Its scale varies with other coordinates, as in a funnel, if the gradient says little of it.
+            let is_mixed =
+                estimands.residuals[quantity][0] > 0.75 && !estimands.linearisation.is_zero(quantity);
+            let suspicious = match (heavy.is_empty(), is_mixed) {
+                (false, _) => KURTOSES[0],
+                (true, true) => KURTOSES[1],
+                (true, false) => KURTOSES[2],
+            };
+            if heavy.contains(&quantity) || estimands.kurtoses[quantity] > suspicious {
+                estimands.kinds[quantity] = Kind::HeavyTailed;
+            }
+        }
+        Ok(())
+    }
+
+    /// Both tails of each quantity.
+    fn tails(&self, reference: &Reference, estimands: &Estimands, quantities: &[usize]) -> Result<Vec<Tail>> {
+        if quantities.is_empty() {
+            return Ok(Vec::new());
+        }
+        let radius = |point: usize| (1.0 + 0.5 * point as f64).exp2();
+        let directions = estimands.linearisation.directions(reference, quantities);
+        let origin = 2 * quantities.len() * POINTS;
+        let positions = Array2::from_shape_fn((origin + 1, reference.dim()), |(row, i)| {
+            let (ray, sign) = (row / POINTS, if (row / POINTS).is_multiple_of(2) { 1.0 } else { -1.0 });
+            if row == origin { 0.0 } else { sign * radius(row % POINTS) * directions[(ray / 2, i)] }
+        });
+        let energy = self.evaluate(reference, &positions)?.energy;
+        let mut tails = Vec::new();
+        for ray in 0..2 * quantities.len() {
+            let rarity = |point: usize| energy[ray * POINTS + point] - energy[origin] - radius(point).ln();
+            let inner = (0..POINTS - 2).find(|&point| rarity(point) >= RARITY.0).unwrap_or(POINTS - 2);
+            if rarity(inner + 1) > RARITY.1 {
+                continue;
+            }
+            let (quantity, rows) = (quantities[ray / 2], ray * POINTS + inner);
+            let mut points = Array2::zeros((2, reference.dim()));
+            reference.colour(&positions.slice(s![rows..rows + 2, ..]), &mut points);
+            let values = self.model.probe(&points, std::iter::repeat(0), f64::NAN);
+            // A random quantity's noise may by chance cancel its rise.
+            let least = if self.model.is_random() { estimands.scales[quantity] } else { 0.0 };
+            let [near, far] = [0, 1].map(|row| (values[(row, quantity)] - estimands.centres[quantity]).abs());
+            let near = if near < least { least } else { near };
+            let fall = rarity(inner + 1) - rarity(inner);
+            // A quantity that has levelled off is bounded on this side. One that has no value says nothing.
+            let index = if far > 1.1 * near { fall / (far / near).ln() } else { f64::INFINITY };
+            tails.push(Tail { quantity, index, radial_index: fall / (radius(1) / radius(0)).ln() });
+        }
+        Ok(tails)
+    }
+}

@@ -1,0 +1,157 @@
+use ndarray::{Array2, ArrayRef2, Axis, aview1};
+use ububu_core::simd::{add_scaled, dot};
+use ububu_core::{Reference, Result, row};
+use ububu_dynamics::metropolis::States;
+
+use super::controls::{CONTROLS, OWN_CONTROLS, Shared, scale_direction};
+use super::{Estimands, Kind, Linearisation};
+use crate::model::Model;
+
+impl Estimands {
+    /// Fits the constants to a rough sample of the posterior, in whitened coordinates. A poor sample costs
+    /// variance, and no bias. The controls for a scale need a posterior that `is_near_gaussian`: in a funnel they
+    /// add outliers that no sample shows.
+    pub fn fit(
+        model: &Model<'_>,
+        reference: &Reference,
+        sample: &States,
+        is_near_gaussian: bool,
+    ) -> Result<Self> {
+        let linearisation = Linearisation::new(model, reference);
+        let values = model.values_at(reference, &sample.position, 0..)?;
+        model.require_finite(&values)?;
+        let by_quantity = |block: &Array2<f64>| block.t().as_standard_layout().into_owned();
+        let linearised = |rows: &ArrayRef2<f64>| {
+            let (mut displacements, mut out) =
+                (Array2::zeros(rows.dim()), Array2::zeros((rows.nrows(), values.ncols())));
+            reference.apply(rows, &mut displacements);
+            linearisation.apply(&displacements, &mut out);
+            by_quantity(&out)
+        };
+        let (u, w) = (linearised(&sample.position), linearised(&sample.gradient));
+        let forces = &sample.gradient - &sample.position;
+        let direction = scale_direction(&sample.position, &forces);
+        let overlaps = linearised(&aview1(&direction).insert_axis(Axis(0))).into_iter().collect();
+        let shared = |state| Shared::at(row(&sample.position, state), Some(row(&forces, state)), &direction);
+        let shared = Vec::from_iter((0..forces.nrows()).map(shared));
+        let (values, used) = (by_quantity(&values), if is_near_gaussian { CONTROLS } else { OWN_CONTROLS });
+
+        let mut estimands = Self {
+            centres: Vec::new(),
+            scales: Vec::new(),
+            kinds: Vec::new(),
+            residuals: Vec::new(),
+            remainders: Vec::new(),
+            kurtoses: Vec::new(),
+            scale_direction: direction,
+            overlaps,
+            linearisation,
+            forecast: None,
+            jumps: vec![0.0; model.names.len()],
+            audit: None,
+            coefficients: Default::default(),
+        };
+        for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {
+            let states = shared.iter().zip(row(&u, quantity).iter().zip(row(&w, quantity)));
+            let overlap = estimands.overlaps[quantity];
+            let states = Vec::from_iter(states.map(|(shared, (&u, &w))| shared.controls(u, w, overlap)));
+            let controls = |output: usize| {
+                Vec::from_iter((0..used).map(|k| Vec::from_iter(states.iter().map(|state| state[output][k]))))
+            };
+            let first = Regression::of(&values.to_vec(), &controls(0));
+            let squares = values.mapv(|value| (value - first.intercept).powi(2)).to_vec();
+            let second = Regression::of(&squares, &controls(1));
+            let variance = second.intercept.max(0.25 * second.mean);
+            let is_indicator = model.indicators[quantity];
+            // What does not vary in the sample has only rounding to set its scale.
+            let varies = variance.sqrt() > 1e-15 * first.intercept.abs() && variance.is_normal();
+            let scale = if varies && !is_indicator { variance.sqrt() } else { 1.0 };
+            estimands.centres.push(first.intercept);
+            estimands.scales.push(scale);
+            estimands.kinds.push(match (is_indicator, varies) {
+                (true, _) => Kind::Indicator,
+                (false, true) => Kind::Ordinary,
+                (false, false) => Kind::Unseen,
+            });
+            estimands.residuals.push(if varies {
+                [first.residuals[0], second.residuals[1]]
+            } else {
+                [0.0; 2]
+            });
+            estimands
+                .remainders
+                .push([&first, &second].map(|fit| if varies { fit.residuals[used - 1] } else { 0.0 }));
+            estimands.kurtoses.push(if varies { 1.0 + second.variance / second.mean.powi(2) } else { 0.0 });
+            for k in 0..CONTROLS {
+                estimands.coefficients[0][k].push(first.slopes[k] / scale);
+                estimands.coefficients[1][k].push(second.slopes[k] / scale / scale);
+            }
+        }
+        Ok(estimands)
+    }
+
+    /// Finds each quantity's largest jump at some whitened `positions`. An indicator has an interval of its own.
+    pub fn measure_jumps(
+        &mut self,
+        model: &Model<'_>,
+        reference: &Reference,
+        positions: &ArrayRef2<f64>,
+    ) -> Result<()> {
+        let mut points = positions.to_owned();
+        reference.colour(positions, &mut points);
+        for (quantity, jump) in model.jumps(&points)?.into_iter().enumerate() {
+            self.jumps[quantity] =
+                if model.indicators[quantity] { 0.0 } else { jump / self.scales[quantity] };
+        }
+        Ok(())
+    }
+}
+
+/// Least squares on the controls.
+struct Regression {
+    mean: f64,
+    variance: f64,
+    /// The fit where every control is zero, which is a better estimate than the mean.
+    intercept: f64,
+    slopes: [f64; CONTROLS],
+    /// The share of the variance that each control leaves, together with those before it.
+    residuals: [f64; CONTROLS],
+}
+
+impl Regression {
+    /// By Gram–Schmidt, passing over a control that does not clearly add to those before it.
+    fn of(response: &[f64], controls: &[Vec<f64>]) -> Self {
+        let count = response.len() as f64;
+        let centred = |values: &[f64]| {
+            let mean = values[0] + values.iter().map(|value| value - values[0]).sum::<f64>() / count;
+            (mean, values.iter().map(|value| value - mean).collect::<Vec<_>>())
+        };
+        let (mean, mut rest) = centred(response);
+        let total = dot(&rest, &rest);
+        let [mut slopes, mut means, mut residuals] = [[0.0; CONTROLS]; 3];
+        // Orthogonal columns, each with its coefficients on the controls.
+        let mut basis: Vec<(Vec<f64>, [f64; CONTROLS])> = Vec::new();
+        for (k, control) in controls.iter().enumerate() {
+            let ((control_mean, mut column), mut recipe) = (centred(control), [0.0; CONTROLS]);
+            (means[k], recipe[k]) = (control_mean, 1.0);
+            let size = dot(&column, &column);
+            for (earlier, its_recipe) in &basis {
+                let overlap = dot(&column, earlier) / dot(earlier, earlier);
+                add_scaled(&mut column, -overlap, earlier);
+                add_scaled(&mut recipe, -overlap, its_recipe);
+            }
+            let slope = dot(&rest, &column) / dot(&column, &column);
+            let noise: f64 = rest.iter().zip(&column).map(|(y, x)| ((y - slope * x) * x).powi(2)).sum();
+            if dot(&column, &column) > 1e-9 * size && dot(&rest, &column).powi(2) > 6.0 * noise {
+                add_scaled(&mut rest, -slope, &column);
+                add_scaled(&mut slopes, slope, &recipe);
+                basis.push((column, recipe));
+            }
+            residuals[k] = dot(&rest, &rest) / total;
+        }
+        // Where the controls' means are far from zero, as beside a boundary, do not follow them far.
+        let sd = (total / count).sqrt();
+        let intercept = mean - dot(&slopes, &means).min(sd).max(-sd);
+        Self { mean, variance: total / count, intercept, slopes, residuals }
+    }
+}

@@ -1,0 +1,3 @@
+//! Plain Markov chains, with none of the corrections.
+
+pub mod biased;

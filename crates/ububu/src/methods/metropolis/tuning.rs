@@ -1,0 +1,164 @@
+use ndarray::s;
+use ububu_core::Result;
+use ububu_coupling::{Meetings, Schedule};
+use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
+use ububu_mlmc::{LevelLaw, Sum};
+
+use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
+use crate::diagnostics::Diagnosis;
+use crate::estimands::Kind;
+use crate::methods::Extra;
+use crate::methods::allocation::Needs;
+use crate::select::{self, Attempt};
+use crate::warm_up::{Check, Tuner, WarmUp, largest, smallest};
+use crate::{Method, Metropolis, Plan, Sampler};
+
+/// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
+const PILOT_PAIRS: u64 = 64;
+/// A schedule that only times meetings, and gives no weight to the starts themselves.
+const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
+
+/// Heavy tails together with a meeting that takes longer than this are the mark of a funnel. Were meeting times
+/// geometric, one pair in 30,000 would take 15 medians.
+pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
+    meetings.quantile(0.5).saturating_mul(15).max(100)
+}
+
+/// Tunes a method whose chains meet, after some failed `attempts`.
+pub(crate) fn plan(
+    tuner: &Tuner<'_>,
+    warm_up: &WarmUp,
+    method: Method,
+    attempts: &[Attempt],
+) -> Result<Plan> {
+    let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
+    let dim = tuner.model.dim() as f64;
+    // Budget: the iterations in which a pair should meet, on any posterior that the method suits.
+    let (proposals, patience): (&[_], _) = match method {
+        Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
+        Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
+        _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 500.0 + 20.0 * dim.sqrt()),
+    };
+    let moves =
+        proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<Vec<_>>>()?;
+    // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
+    let lowest = smallest(warm_up.sample.energy.iter().copied());
+    let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
+    // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
+    // UBUBU, some ordinary noise is left.
+    let residual = largest(warm_up.estimands.residuals.iter().map(|residuals| residuals[0]));
+    let kurtosis = largest(warm_up.estimands.kurtoses.iter().copied());
+    let uses_gradient_controls = select::objection_to_unadjusted(diagnostics).is_none()
+        && !select::have_met_boundary(attempts)
+        && !select::has_heavy_tails(diagnostics, options)
+        && residual < 0.5
+        && kurtosis < 6.0;
+    let estimands = warm_up.estimands.weakened(options.kept_noise * options.far_from_gaussian);
+    let metropolis = |schedule, (start_spread, start_ceiling), block_width| {
+        let moves = moves.clone();
+        Sampler::Metropolis(Metropolis {
+            moves,
+            schedule,
+            start_spread,
+            start_ceiling,
+            uses_gradient_controls,
+            uses_rough_gradient: warm_up.has_rough_gradient,
+            block_width,
+        })
+    };
+    let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
+        let sampler = metropolis(schedule, (start_spread, ceiling), tuner.block_width().min(16));
+        tuner.pilot(&sampler, warm_up.setting(tuner, &estimands), &[pairs])
+    };
+
+    let mut schedule =
+        timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, options.wide_spread, pairs))?;
+    let sum = pilot(schedule, options.near_spread, PILOT_PAIRS / 2)?;
+    let (meetings, pilot_samples) = (Meetings::of(&sum), schedule.samples as f64);
+    // The outer quantiles of a heavy tail lie where the density is low, and are the noisier for it.
+    let is_heavy = estimands.kinds.contains(&Kind::HeavyTailed);
+    let needs = Needs {
+        variance: largest(estimands.squared_errors(&sum, schedule.samples))
+            * sum.effective_size()
+            * pilot_samples,
+        least_states: if is_heavy { 5.0 } else { 1.0 } * tuner.states_for_quantiles(1.0),
+        shortest: pilot_samples,
+        longest: 10.0 * pilot_samples,
+    };
+    let allocation = tuner.allocate(needs, &estimands);
+    schedule.samples = allocation.samples;
+
+    // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones. So where
+    // meeting times are spread out, and either they or the tails are long, time more of them.
+    let is_spread = schedule.burn_in >= (3 * meetings.quantile(0.5)).max(12);
+    let is_long = schedule.burn_in >= 40 || kurtosis > 5.0;
+    schedule.patience = tuner.patience_for(allocation.replicas, schedule.patience);
+    if is_spread && is_long && options.runs(Check::Funnels) {
+        // With heavy tails they must be as quick as a main run's pairs would have to be.
+        let patience =
+            if is_heavy { slow_meeting(&meetings).min(schedule.patience) } else { schedule.patience };
+        pilot(Schedule { patience, ..TIMING }, options.near_spread, options.funnel_pairs)?;
+    }
+    // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
+    // needs such starts, since it has few other chances to come upon a funnel.
+    let highest = warm_up.sample.energy.iter().copied().fold(lowest, f64::max);
+    let ceiling =
+        if tuner.precision() < options.usual_precision { ceiling.min(highest + 1.0) } else { ceiling };
+    let sampler =
+        metropolis(schedule, (options.near_spread, ceiling), tuner.main_block_width(allocation.replicas));
+    let mut plan =
+        tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
+    if let Some(defect) = diagnostics.defect.filter(|_| tuner.requested != Method::Auto) {
+        plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
+    }
+    Ok(plan)
+}
+
+/// A short schedule from a pilot's meeting times. Its pairs must meet within `patience` iterations.
+pub(crate) fn timed_schedule(
+    tuner: &Tuner<'_>,
+    patience: f64,
+    pilot: impl Fn(Schedule, u64) -> Result<Sum<Extra>>,
+) -> Result<Schedule> {
+    let settings = tuner.settings;
+    let timing = Schedule { patience: patience as u64, ..TIMING };
+    let meetings = Meetings::of(&pilot(timing, PILOT_PAIRS)?);
+    // Few pairs should need a correction, so go some way past the pilot's 90% point.
+    let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
+    let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
+    // A funnel can slip through a pilot, and then shows as a few pairs that take far longer than the rest.
+    // These pairs start nearer, so they get less time than the pilot's.
+    let patience = (30 * middle).max(16 * meetings.quantile(0.75)).max(timing.patience * 2 / 5);
+    let lag = settings.lag.unwrap_or(burn_in.max(1));
+    Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
+}
+
+impl Tuner<'_> {
+    /// The patience for a run of about `forecast` pairs, since the slowest of many pairs is slower.
+    pub(crate) fn patience_for(&self, forecast: f64, patience: u64) -> u64 {
+        (patience as f64 * (self.first_stage(forecast) / (2.0 * self.options.least_replicas)).sqrt().max(1.0))
+            as u64
+    }
+}
+
+/// Adapts a step size on chains taken from the warm-up's sample.
+fn tuned_move(tuner: &Tuner<'_>, warm_up: &WarmUp, proposal: Proposal) -> Result<Move> {
+    if let Some(step_size) = tuner.settings.step_size {
+        return Ok(Move { proposal, step_size });
+    }
+    let (model, dim) = (tuner.model, tuner.model.dim() as f64);
+    let step_size = if proposal == Proposal::RandomWalk { 2.5 / dim.sqrt() } else { 1.4 * dim.powf(-0.2) };
+    let half = warm_up.sample.energy.len() / BLOCKS;
+    let starts =
+        (1..=BLOCKS).map(|block| (block * half - BLOCK_WIDTH..block * half, tuner.stream("step size")));
+    let step_sizes = tuner.scheduler.map(starts, |(rows, mut stream), job| {
+        let mut potential = model.potential(&warm_up.reference, job).rough(warm_up.has_rough_gradient);
+        let states = States::new(warm_up.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
+        let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
+        for iteration in 0..16 {
+            adapt(&mut chains, &mut kind, 8.0 / f64::from(iteration + 3), &mut stream, &mut potential)?;
+        }
+        Ok(kind.step_size.ln())
+    })?;
+    Ok(Move { proposal, step_size: (step_sizes.iter().sum::<f64>() / BLOCKS as f64).exp() })
+}

@@ -1,0 +1,93 @@
+//! What a shard's result JSON holds for merging.
+
+use serde::{Deserialize, Serialize};
+use ububu_mlmc::Estimate;
+
+use super::findings;
+use super::identity::Identity;
+use super::store::checksum;
+use crate::diagnostics::Audited;
+use crate::goal::Goal;
+use crate::summary::Findings;
+use crate::{Method, Shard};
+
+/// What a shard's result holds for [`Estimates::merge`](crate::Estimates::merge).
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Part {
+    shard: Shard,
+    pub(crate) job: Identity,
+    pub(crate) goal: Goal,
+    /// The main runs that failed a check and were thrown away, each with its cause.
+    pub(crate) abandoned: Vec<(Method, String)>,
+    /// `None` unless the shard ran to its end.
+    findings: Option<findings::Findings>,
+    /// `None` in format 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    checks: Option<Checks>,
+    checksum: String,
+}
+
+/// What format 2 added.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Checks {
+    has_fitted_coordinates: bool,
+    audit: Vec<Estimate>,
+    jumps: Vec<f64>,
+}
+
+impl Part {
+    pub(crate) fn new(shard: Shard, job: Identity, goal: Goal, has_fitted_coordinates: bool) -> Self {
+        let checks = Some(Checks { has_fitted_coordinates, ..Checks::default() });
+        Self { shard, job, goal, abandoned: Vec::new(), findings: None, checks, checksum: String::new() }
+    }
+
+    /// Which part it is.
+    pub fn shard(&self) -> Shard {
+        self.shard
+    }
+
+    pub(crate) fn is_finished(&self) -> bool {
+        self.findings.is_some()
+    }
+
+    pub(crate) fn findings(&self) -> Option<Findings> {
+        let mut findings = findings::restore(self.findings.as_ref()?);
+        if let Some(Checks { audit, jumps, .. }) = &self.checks {
+            findings.evidence.audited = Audited(audit.clone());
+            findings.tallies.iter_mut().zip(jumps).for_each(|(tally, &jump)| tally.jump = jump);
+        }
+        Some(findings)
+    }
+
+    pub(crate) fn finish(&mut self, goal: Goal, found: &Findings) {
+        (self.goal, self.findings) = (goal, Some(findings::store(found)));
+        let checks = self.checks.get_or_insert_default();
+        checks.audit.clone_from(&found.evidence.audited.0);
+        checks.jumps = found.tallies.iter().map(|tally| tally.jump).collect();
+    }
+
+    /// Whether two parts of one job would have probed the model in the same coordinates.
+    pub(crate) fn shares_coordinates(&self, other: &Self) -> bool {
+        match (&self.checks, &other.checks) {
+            (Some(checks), None) | (None, Some(checks)) => !checks.has_fitted_coordinates,
+            _ => true,
+        }
+    }
+
+    /// Guards the part against edits, together with its result's `confidence` and `interval`.
+    pub(crate) fn seal(&mut self, confidence: f64, interval: f64) {
+        self.checksum = self.checksum(confidence, interval);
+    }
+
+    pub(crate) fn is_whole(&self, confidence: f64, interval: f64) -> bool {
+        self.checksum == self.checksum(confidence, interval)
+    }
+
+    fn checksum(&self, confidence: f64, interval: f64) -> String {
+        let first = (self.shard, &self.job, self.goal, &self.abandoned, &self.findings, confidence, interval);
+        match &self.checks {
+            Some(checks) => checksum(&(first, checks)),
+            None => checksum(&first),
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! What the measurements mean: when to refuse, and which method to try. Every function here is pure.
+
+use ububu_core::Written;
+
+use crate::Method;
+use crate::diagnostics::{Diagnosis, Diagnostics};
+use crate::warm_up::{Check, Options};
+
+/// Why no method can serve, if none can. `precision` is the error, in posterior sds, that a result would claim.
+pub(crate) fn refusal(diagnostics: &Diagnostics, precision: f64, options: &Options) -> Option<Diagnosis> {
+    if diagnostics.is_rugged {
+        Some(Diagnosis::Rugged { found: diagnostics.local_modes })
+    } else if diagnostics.unreached_influence > options.negligible.powi(2) * precision {
+        Some(Diagnosis::SeparateModes)
+    } else if 2.0 * diagnostics.spreading > options.outlying.ln() + options.settled
+        && options.runs(Check::Propriety)
+    {
+        Some(Diagnosis::Spreading)
+    } else if let (Some(name), Some(index)) = (&diagnostics.heaviest_tail, diagnostics.tail_index)
+        && index < options.least_tail_index
+    {
+        Some(Diagnosis::NoVariance { name: name.clone(), index: index.max(0.0) })
+    } else {
+        None
+    }
+}
+
+/// Why chains with no Metropolis step would get the posterior wrong, if they would.
+pub(crate) fn objection_to_unadjusted(diagnostics: &Diagnostics) -> Option<Diagnosis> {
+    let defect = diagnostics.defect.map(Diagnosis::Defect);
+    defect.or(diagnostics.left_support.then_some(Diagnosis::BOUNDARY))
+}
+
+/// Why UBUBU cannot serve, or under `auto` would be the slower choice.
+pub(crate) fn objection_to_ububu(
+    diagnostics: &Diagnostics,
+    requested: Method,
+    dim: usize,
+    options: &Options,
+) -> Option<Diagnosis> {
+    let is_far = diagnostics.residual() > options.far_from_gaussian * leniency(dim, options);
+    if let Some(objection) = objection_to_unadjusted(diagnostics) {
+        Some(objection)
+    } else if has_heavy_tails(diagnostics, options) {
+        Some(Diagnosis::HeavyTails)
+    } else if diagnostics.modes > 1 {
+        Some(Diagnosis::SeveralModes)
+    } else {
+        (requested == Method::Auto && is_far).then_some(Diagnosis::FarFromGaussian)
+    }
+}
+
+/// Whether the density falls only like a power of the distance, in some direction.
+pub(crate) fn has_heavy_tails(diagnostics: &Diagnostics, options: &Options) -> bool {
+    diagnostics.density_tail_index.is_some_and(|index| index < options.heavy_tail_index)
+}
+
+/// The slowest contraction that UBUBU accepts. A user who asks for it by name will wait ten times as long.
+pub(crate) fn least_rate(requested: Method, dim: usize, options: &Options) -> f64 {
+    let allowance = if requested == Method::Auto { leniency(dim, options).min(2.0) } else { 10.0 };
+    options.least_rate / allowance
+}
+
+/// How much dearer coupled HMC is than in few dimensions. Its steps shorten, and its pairs take longer to meet,
+/// each by about the fourth root of the dimension.
+fn leniency(dim: usize, options: &Options) -> f64 {
+    (dim as f64 / options.high_dimension).sqrt().max(1.0)
+}
+
+/// A method that failed a check, in tuning or in its main run.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Attempt {
+    pub method: Method,
+    pub diagnosis: Diagnosis,
+}
+
+/// The method to try after these failed `attempts`. `None` if the last failure stands.
+pub(crate) fn next_method(requested: Method, attempts: &[Attempt]) -> Option<Method> {
+    let Some((Attempt { method, diagnosis }, earlier)) = attempts.split_last() else {
+        return Some(if requested == Method::Auto { Method::Ububu } else { requested });
+    };
+    match diagnosis {
+        Diagnosis::Disagreement { .. } => Some(*method),
+        Diagnosis::SeparateModes => None,
+        // Metropolis chains get a boundary right, once they drop their control variates.
+        &Diagnosis::BOUNDARY if method.is_metropolis() && !have_met_boundary(earlier) => Some(*method),
+        _ => (requested == Method::Auto && *method == Method::Ububu).then_some(Method::CoupledHmc),
+    }
+}
+
+/// What the result says of why `method` runs after these `attempts`.
+pub(crate) fn notes(
+    requested: Method,
+    method: Method,
+    attempts: &[Attempt],
+    written: Written,
+) -> Vec<String> {
+    let (set_aside, failed): (Vec<_>, Vec<_>) =
+        attempts.iter().partition(|attempt| matches!(attempt.diagnosis, Diagnosis::Disagreement { .. }));
+    let reason = match failed.first() {
+        Some(attempt) => attempt.diagnosis.cause(written),
+        None => "the posterior is smooth, and chains on shared noise come together quickly".into(),
+    };
+    let choice = (requested == Method::Auto).then(|| format!("using {method}: {reason}"));
+    choice.into_iter().chain(set_aside.iter().map(|attempt| attempt.diagnosis.cause(written))).collect()
+}
+
+pub(crate) fn have_met_boundary(attempts: &[Attempt]) -> bool {
+    attempts.iter().any(|attempt| attempt.diagnosis == Diagnosis::BOUNDARY)
+}
+
+#[cfg(test)]
+mod tests {
+    use Method::{Auto, CoupledHmc, Ububu, Uld};
+
+    use super::*;
+    use crate::Defect;
+
+    fn easy() -> Diagnostics {
+        Diagnostics { local_modes: 1, modes: 1, score_residual: Some(0.05), ..Diagnostics::default() }
+    }
+
+    #[test]
+    fn refusals() {
+        let tail = |index| Diagnostics { heaviest_tail: Some("x".into()), tail_index: Some(index), ..easy() };
+        let unreached = Diagnostics { unreached_influence: 1e-5, ..easy() };
+        for (diagnostics, precision, expected) in [
+            (easy(), 0.01, None),
+            (Diagnostics { is_rugged: true, ..easy() }, 0.01, Some(Diagnosis::Rugged { found: 1 })),
+            (unreached.clone(), 0.01, None),
+            (unreached, 0.0001, Some(Diagnosis::SeparateModes)),
+            (Diagnostics { spreading: 0.2, ..easy() }, 0.01, None),
+            (Diagnostics { spreading: 0.8, ..easy() }, 0.01, Some(Diagnosis::Spreading)),
+            (tail(3.0), 0.01, None),
+            (tail(1.0), 0.01, Some(Diagnosis::NoVariance { name: "x".into(), index: 1.0 })),
+        ] {
+            assert_eq!(refusal(&diagnostics, precision, &Options::default()), expected, "{diagnostics:?}");
+        }
+    }
+
+    #[test]
+    fn objections() {
+        let far = Diagnostics { score_residual: Some(0.6), ..easy() };
+        for (diagnostics, requested, dim, expected) in [
+            (easy(), Auto, 10, None),
+            (far.clone(), Auto, 10, Some(Diagnosis::FarFromGaussian)),
+            (far.clone(), Ububu, 10, None),
+            (far, Auto, 1000, None),
+            (Diagnostics { modes: 2, ..easy() }, Ububu, 1, Some(Diagnosis::SeveralModes)),
+            (Diagnostics { left_support: true, ..easy() }, Ububu, 1, Some(Diagnosis::BOUNDARY)),
+            (Diagnostics { density_tail_index: Some(5.0), ..easy() }, Ububu, 1, Some(Diagnosis::HeavyTails)),
+            (
+                Diagnostics { defect: Some(Defect::Kink), ..easy() },
+                Auto,
+                1,
+                Some(Diagnosis::Defect(Defect::Kink)),
+            ),
+        ] {
+            let found = objection_to_ububu(&diagnostics, requested, dim, &Options::default());
+            assert_eq!(found, expected, "{diagnostics:?}");
+        }
+    }
+
+    #[test]
+    fn one_more_coordinate_hardly_changes_a_rule() {
+        let options = Options::default();
+        for dim in 1..10_000 {
+            assert!(least_rate(Auto, dim, &options) / least_rate(Auto, dim + 1, &options) < 1.01);
+            assert!(leniency(dim + 1, &options) / leniency(dim, &options) < 1.01);
+        }
+    }
+
+    #[test]
+    fn fallbacks() {
+        let failed = |method, diagnosis| Attempt { method, diagnosis };
+        let (slow, boundary) = (|| Diagnosis::SlowContraction, || Diagnosis::BOUNDARY);
+        for (requested, attempts, expected) in [
+            (Auto, vec![], Some(Ububu)),
+            (Uld, vec![], Some(Uld)),
+            (Auto, vec![failed(Ububu, slow())], Some(CoupledHmc)),
+            (Ububu, vec![failed(Ububu, slow())], None),
+            (Auto, vec![failed(Ububu, Diagnosis::SeparateModes)], None),
+            (Auto, vec![failed(Ububu, slow()), failed(CoupledHmc, Diagnosis::Audit { errors: 20.0 })], None),
+            (CoupledHmc, vec![failed(CoupledHmc, boundary())], Some(CoupledHmc)),
+            (CoupledHmc, vec![failed(CoupledHmc, boundary()); 2], None),
+            (Uld, vec![failed(Uld, Diagnosis::Disagreement { name: "x".into() })], Some(Uld)),
+        ] {
+            assert_eq!(next_method(requested, &attempts), expected, "{attempts:?}");
+        }
+    }
+}

@@ -1,0 +1,106 @@
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use ndarray::{Array2, ArrayRef2, Axis};
+use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat, flat_mut};
+use ububu_dynamics::metropolis::States;
+use ububu_mlmc::Scheduler;
+
+use super::Options;
+use crate::goal::Goal;
+use crate::model::Model;
+use crate::{Method, Settings};
+
+/// What every step of tuning needs. Every draw made with it is discarded, and every gradient is counted.
+pub(crate) struct Tuner<'a> {
+    pub model: &'a Model<'a>,
+    pub scheduler: &'a Scheduler<'a>,
+    pub settings: &'a Settings,
+    pub options: &'a Options,
+    pub goal: Cell<Goal>,
+    /// The method that the user asked for.
+    pub requested: Method,
+    pub seed: u64,
+    /// How many keys each step has taken.
+    pub keys_used: RefCell<BTreeMap<&'static str, u32>>,
+    /// The narrowest block that suits the reference.
+    pub least_width: Cell<usize>,
+}
+
+impl Tuner<'_> {
+    /// A key that nothing else in the run uses. It depends on the step's name and on that step's earlier keys
+    /// alone, so a new step leaves the others' draws as they were.
+    pub fn key(&self, step: &'static str) -> StreamKey {
+        let mut keys_used = self.keys_used.borrow_mut();
+        let used = keys_used.entry(step).or_default();
+        *used += 1;
+        // FNV-1a.
+        let stage = step
+            .bytes()
+            .fold(0x811c_9dc5, |hash: u32, byte| (hash ^ u32::from(byte)).wrapping_mul(0x0100_0193));
+        StreamKey { seed: self.seed, stage, shard: *used, purpose: Purpose::Tuning, ..StreamKey::default() }
+    }
+
+    pub fn stream(&self, step: &'static str) -> Stream {
+        self.key(step).stream()
+    }
+
+    /// `count` whitened positions from N(0, `spread`² I).
+    pub fn draw(&self, step: &'static str, count: usize, spread: f64) -> Array2<f64> {
+        let mut positions = Array2::zeros((count, self.model.dim()));
+        self.stream(step).fill_normal(flat_mut(&mut positions));
+        positions * spread
+    }
+
+    /// U and ∇U at each whitened position, on all threads.
+    pub fn evaluate(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<States> {
+        let model = self.model;
+        let width = self.evaluation_width(positions.nrows());
+        let blocks = self.scheduler.map(positions.axis_chunks_iter(Axis(0), width), |block, job| {
+            States::new(block.as_standard_layout().into_owned(), &mut model.potential(reference, job))
+        })?;
+        Ok(joined(&blocks))
+    }
+
+    /// The precision that tuning should assume.
+    pub fn precision(&self) -> f64 {
+        match self.goal.get() {
+            Goal::Precision(precision) => precision,
+            Goal::Replicas(_) | Goal::Seconds(_) => self.options.usual_precision,
+        }
+    }
+
+    /// The precision that a check should assume. A coarse run often ends finer than it was asked to.
+    pub fn strict_precision(&self) -> f64 {
+        self.precision().min(self.options.usual_precision)
+    }
+}
+
+/// The chains of several blocks as one block.
+pub(crate) fn joined(blocks: &[States]) -> States {
+    let stack = |part: fn(&States) -> &Array2<f64>| {
+        let dim = blocks.first().map_or(1, |block| block.position.ncols());
+        let entries = Vec::from_iter(blocks.iter().map(|block| flat(part(block)))).concat();
+        Array2::from_shape_vec((entries.len() / dim, dim), entries).expect("the blocks have one dimension")
+    };
+    States {
+        position: stack(|block| &block.position),
+        gradient: stack(|block| &block.gradient),
+        energy: blocks.iter().flat_map(|block| &block.energy).copied().collect(),
+    }
+}
+
+/// One point as a block.
+pub(crate) fn single(point: &[f64]) -> Array2<f64> {
+    ndarray::aview1(point).insert_axis(Axis(0)).to_owned()
+}
+
+/// The largest of some numbers that are not negative.
+pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(0.0, f64::max)
+}
+
+/// The smallest of some numbers, which is infinite if there are none.
+pub(crate) fn smallest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().fold(f64::INFINITY, f64::min)
+}
