@@ -3,11 +3,11 @@
 //! A descent costs tens of gradients and can leap over a narrow basin, so many single points are tried first. Where
 //! the density is far above the Gaussian's, there is mass that the Gaussian lacks, and those points become starts.
 
-use ndarray::{Array2, ArrayRef2, Axis, concatenate};
+use ndarray::{Array2, Axis, concatenate};
 use ububu_core::{Result, Written, flat_mut, require, row, row_mut};
 
 use super::Mode;
-use crate::warm_up::{Tuner, single};
+use crate::warm_up::{Tuner, single, with_opposites};
 
 /// The scan is cut into this many bands of distance, and each gives starts of its own.
 const BANDS: usize = 4;
@@ -87,12 +87,4 @@ impl Tuner<'_> {
         }
         starts
     }
-}
-
-/// The rows, and then their negatives. One of each pair lies on either side of any plane through zero.
-fn with_opposites(rows: &ArrayRef2<f64>) -> Array2<f64> {
-    let count = rows.nrows();
-    Array2::from_shape_fn((2 * count, rows.ncols()), |(k, i)| {
-        if k < count { rows[(k, i)] } else { -rows[(k - count, i)] }
-    })
 }

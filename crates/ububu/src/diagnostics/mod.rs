@@ -3,6 +3,7 @@
 mod audit;
 mod contraction;
 mod diagnosis;
+mod reach;
 mod smoothness;
 mod tails;
 
@@ -32,6 +33,8 @@ pub struct Diagnostics {
     pub score_residual: Option<f64>,
     /// The same, three sds out.
     pub wide_score_residual: Option<f64>,
+    /// By what share the mass along some ray would raise a variance above the Gaussian's.
+    pub tail_excess: f64,
     /// The rate, in whitened time, at which shared noise shrinks the squared distance between two Langevin chains.
     /// It is 1.1 for a Gaussian.
     pub contraction_rate: Option<f64>,
@@ -57,8 +60,9 @@ pub struct Diagnostics {
 }
 
 impl Diagnostics {
-    /// The score residual, which is infinite if a point lay outside the support.
+    /// How far the posterior is from its Gaussian, in the bulk or in a tail. It is infinite if a point lay outside
+    /// the support.
     pub(crate) fn residual(&self) -> f64 {
-        self.score_residual.unwrap_or(f64::INFINITY)
+        self.score_residual.unwrap_or(f64::INFINITY).max(self.tail_excess)
     }
 }

@@ -12,7 +12,7 @@ mod tuner;
 
 use ndarray::s;
 pub(crate) use options::{Check, Options};
-pub(crate) use tuner::{Tuner, joined, largest, single, smallest};
+pub(crate) use tuner::{Tuner, joined, largest, single, smallest, with_opposites};
 use ububu_core::{Potential, Reference, Result};
 use ububu_dynamics::metropolis::States;
 
@@ -62,6 +62,12 @@ impl WarmUp {
             diagnostics.score_residual = finite(score_residual(&approximation.sample));
             require_hope(diagnostics)?;
 
+            let wide = tuner.draw("wide points", FEW_POINTS, options.wide_spread);
+            let wide = tuner.evaluate(&approximation.reference, &with_opposites(&wide))?;
+            diagnostics.wide_score_residual = finite(score_residual(&wide));
+            if options.runs(Check::Reach) && !model.target.is_log_concave() && !tuner.settings.unwhitened {
+                diagnostics.tail_excess = tuner.tail_excess(&approximation.reference, &wide)?;
+            }
             let has_rough_gradient = tuner.accepts_rough_gradient(&approximation)?;
             let probe = methods::ububu::first_probe(tuner, diagnostics, has_rough_gradient);
             let contraction = tuner.contraction(&approximation.reference, &approximation.sample, probe)?;
@@ -85,10 +91,6 @@ impl WarmUp {
         if options.runs(Check::Smoothness) && !model.target.is_smooth() {
             diagnostics.defect = tuner.find_defect(&reference, &sample)?;
         }
-        let wide =
-            tuner.evaluate(&reference, &tuner.draw("wide residual", 2 * FEW_POINTS, options.wide_spread))?;
-        diagnostics.wide_score_residual = finite(score_residual(&wide));
-
         let is_mild = diagnostics.residual() < options.mild_residual();
         let mut estimands = Estimands::fit(model, &reference, &sample, is_mild)?;
         if options.runs(Check::Jumps) && model.has_jumps {

@@ -13,6 +13,7 @@ pub(crate) enum Check {
     Widening,
     Escape,
     Propriety,
+    Reach,
     Smoothness,
     Tails,
     Contraction,

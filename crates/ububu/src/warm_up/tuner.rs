@@ -104,3 +104,11 @@ pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
 pub(crate) fn smallest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(f64::INFINITY, f64::min)
 }
+
+/// The rows, and then their negatives. One of each pair lies on either side of any plane through zero.
+pub(crate) fn with_opposites(rows: &ArrayRef2<f64>) -> Array2<f64> {
+    let count = rows.nrows();
+    Array2::from_shape_fn((2 * count, rows.ncols()), |(k, i)| {
+        if k < count { rows[(k, i)] } else { -rows[(k - count, i)] }
+    })
+}
