@@ -173,7 +173,7 @@ impl Search {
         } else if -promised > LEAST_FALL * LEAST_FALL {
             // The lowest point of the parabola through what is known.
             let fraction = 0.5 * promised / (promised - rise);
-            self.length *= fraction.max(1.0 / MOST_CHANGE).min(0.5);
+            self.length *= fraction.clamp(1.0 / MOST_CHANGE, 0.5);
             self.has_shrunk = true;
         } else {
             self.end = Some(End::Stalled);

@@ -83,7 +83,7 @@ impl Potential for Whitened<'_> {
         let mut raw = self.gradients.slice_mut(s![..width, ..]);
         let values = &mut self.values[..width];
         values.fill(0.0);
-        self.reference.colour(positions, &mut points);
+        self.reference.unwhiten(positions, &mut points);
         // A gradient can stay finite outside the support, so only a smooth target may skip its values.
         let wanted = (energies.is_some() || !self.target.is_smooth()).then_some(&mut *values);
         match (self.rough, wanted) {

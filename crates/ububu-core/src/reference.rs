@@ -157,7 +157,7 @@ impl Reference {
     }
 
     /// Writes x = μ + Lz for each row z.
-    pub fn colour(&self, z: &ArrayRef2<f64>, points: &mut ArrayRef2<f64>) {
+    pub fn unwhiten(&self, z: &ArrayRef2<f64>, points: &mut ArrayRef2<f64>) {
         self.apply(z, points);
         for point in flat_mut(points).chunks_exact_mut(self.dim()) {
             point.iter_mut().zip(&self.mean).for_each(|(x, mean)| *x += mean);
@@ -191,7 +191,7 @@ impl Reference {
         let dim = self.dim();
         require(inner.dim() == dim, "the inner reference's dimension", &dim.to_string(), inner.dim())?;
         let mut mean = Array2::zeros((1, self.dim()));
-        self.colour(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
+        self.unwhiten(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
         let dense = self.dense_dim().max(inner.dense_dim());
         let ((outer_block, outer_scales), (inner_block, inner_scales)) =
             (self.split(dense), inner.split(dense));

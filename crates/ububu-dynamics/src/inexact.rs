@@ -81,7 +81,7 @@ impl<'a> Minibatch<'a> {
     fn estimate(&mut self, positions: &ArrayRef2<f64>, gradients: &mut ArrayRef2<f64>) -> Result<()> {
         fit(&mut self.points, positions);
         fit(&mut self.gradients, positions);
-        self.reference.colour(positions, &mut self.points);
+        self.reference.unwhiten(positions, &mut self.points);
         let weight = self.data.rows() as f64 / self.batches.size as f64;
         for (chain, batch) in self.batches.rows.chunks_exact(self.batches.size).enumerate() {
             let (x, gradient) = (row(&self.points, chain), row_mut(&mut self.gradients, chain));

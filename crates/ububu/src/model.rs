@@ -98,7 +98,7 @@ impl<'a> Model<'a> {
     ) -> Result<Array2<f64>> {
         let mut points = Array2::zeros(positions.dim());
         let mut values = Array2::zeros((positions.nrows(), self.names.len()));
-        reference.colour(positions, &mut points);
+        reference.unwhiten(positions, &mut points);
         self.evaluate(&points, seeds, &mut values, &mut Vec::new())?;
         Ok(values)
     }

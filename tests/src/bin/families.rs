@@ -90,6 +90,7 @@ fn is_notable(score: &Score, draws: usize) -> bool {
 fn show_in_full(family: Family, index: usize, score: &Score, draws: usize) {
     println!("{} {index}: {score}", family.name());
     score.messages.iter().for_each(|message| println!("    {message}"));
+    println!("    {}", score.diagnostics);
     if !score.worst.is_empty() {
         println!("  the worst errors, of which chance allows {:.1} in {draws} draws:", score.limit(draws));
         score.worst.iter().for_each(|comparison| println!("    {comparison}"));

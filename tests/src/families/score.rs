@@ -128,6 +128,8 @@ pub struct Score {
     pub ending: Ending,
     /// Its messages, or its error.
     pub messages: Vec<String>,
+    /// What its checks measured, as JSON.
+    pub diagnostics: String,
     /// The method that ran.
     pub method: String,
     /// Its gradients, tuning included.
@@ -194,6 +196,9 @@ impl Score {
             description,
             ending,
             messages: result.as_ref().map_or_else(|error| vec![error.to_string()], |it| it.messages.clone()),
+            diagnostics: result
+                .as_ref()
+                .map_or(String::new(), |it| serde_json::json!(it.diagnostics).to_string()),
             method: result.as_ref().map_or("–".into(), |result| result.method.to_string()),
             gradients: result.as_ref().map_or(0, |result| result.gradient_evaluations),
             seconds: *seconds,

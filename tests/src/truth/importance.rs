@@ -58,7 +58,7 @@ impl<F: Integrand> Sampler<F> {
             }
         }
         let mut points = z.clone();
-        self.proposal.colour(&z, &mut points);
+        self.proposal.unwhiten(&z, &mut points);
         for (draw, z) in z.rows().into_iter().enumerate() {
             let log_proposal = -0.5 * (FREEDOM + dim) as f64 * (z.dot(&z) / FREEDOM as f64).ln_1p();
             let log_density = (self.integrand)(row(&points, draw), &mut self.values);

@@ -42,7 +42,6 @@ fn assert_standard_margins(precision: Precision, dim: usize) {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn an_equicorrelated_gaussian_is_right_at_any_dimension() {
     for dim in [256, 257, 1000] {
         assert_standard_margins(Precision::equicorrelated(dim, 0.9), dim);
@@ -50,7 +49,6 @@ fn an_equicorrelated_gaussian_is_right_at_any_dimension() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_long_autoregression_is_right() {
     for dim in [257, 2048] {
         assert_standard_margins(Precision::autoregressive(dim, 0.99), dim);
@@ -188,21 +186,18 @@ fn the_textbook_models_answer_alike_for_every_seed_needs_data() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_narrow_second_mode_is_never_missed() {
     let mixture = Mixture { weight: 0.2, centre: vec![6.0], width: 0.2 };
     assert_right_or_refused(&mixture.density(vec![0.0]), &mixture.known());
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_second_mode_in_twenty_dimensions_is_never_missed() {
     let mixture = Mixture { weight: 0.3, centre: vec![10.0 / 20f64.sqrt(); 20], width: 0.85 };
     assert_right_or_refused(&mixture.density(vec![0.0; 20]), &mixture.known());
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn swapped_labels_are_never_missed() {
     let mut stream = Stream::from_seed(1);
     let points = Vec::from_iter((0..400).map(|i| if i % 2 == 0 { 4.0 } else { -4.0 } + stream.normal()));
@@ -226,7 +221,6 @@ fn swapped_labels_are_never_missed() {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_frequency_is_never_left_at_a_local_mode() {
     // The local modes depend on the times, so one design would show little.
     (1..=6).for_each(check_frequency);
@@ -253,7 +247,6 @@ fn check_frequency(design: u64) {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn a_rare_loss_inside_an_expression_is_not_reported_as_zero() {
     let target = examples::Gaussian::new(2, 1.0).unwrap();
     let loss = Derived::new(&target, None, &["loss = x[2] + 100*(x[1]>3.5)"]).unwrap();

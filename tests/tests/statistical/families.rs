@@ -36,19 +36,16 @@ fn assert_calibrated(family: Family, draws: usize, largest: usize) {
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn random_gaussians_are_calibrated() {
     assert_calibrated(Family::Gaussians, 40, 600);
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn random_mixed_models_are_calibrated() {
     assert_calibrated(Family::Mixed, 30, 100);
 }
 
 #[test]
-#[ignore = "PENDING"]
 fn random_mixtures_are_right_or_refused() {
     assert_calibrated(Family::Mixtures, 60, 20);
 }

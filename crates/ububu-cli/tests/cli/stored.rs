@@ -58,8 +58,8 @@ fn a_file_that_is_no_result_is_refused() {
         folder.write("bad.json", text);
         folder.refuse("ububu report bad.json --html out.html", "bad.json");
     }
-    folder.write("bad.json", whole.replacen("\"format\": 1", "\"format\": 2", 1));
-    folder.refuse("ububu report bad.json", "format 2");
+    folder.write("bad.json", whole.replacen("\"format\": 1", "\"format\": 3", 1));
+    folder.refuse("ububu report bad.json", "format 3");
     folder.refuse("ububu report /dev/zero", "not a whole ububu result");
     folder.refuse("ububu report plain.json --html plain.json", "it is an input");
     assert!(!folder.path("out.html").exists() && folder.text("plain.json") == whole);

@@ -40,7 +40,7 @@ fn assert_consistent(reference: &Reference, stream: &mut Stream) {
         assert_close(&out, &product(&z, &factor.t()));
         reference.apply(&z, &mut out);
         assert_close(&out, &product(&z, &factor));
-        reference.colour(&z, &mut out);
+        reference.unwhiten(&z, &mut out);
         assert_close(&reference.whiten(&out), &z);
     }
 }

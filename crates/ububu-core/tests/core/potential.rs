@@ -1,7 +1,7 @@
 use ububu_core::ndarray::{Array2, Axis, array, aview1};
 use ububu_core::{Density, Error, ModelError, Potential, Reference, Stream, Target, Whitened};
 
-use crate::reference::{coloured, factor, random};
+use crate::reference::{factor, random, unwhitened};
 use crate::{assert_close, normals};
 
 #[test]
@@ -17,7 +17,7 @@ fn whitening_follows_the_chain_rule_as_blocks_grow_and_shrink() {
         let z = normals(&mut stream, width, 5);
         let (mut gradients, mut energies) = (Array2::zeros(z.dim()), vec![0.0; width]);
         potential.evaluate(&z, &mut gradients, Some(&mut energies)).unwrap();
-        let x = coloured(&reference, &z);
+        let x = unwhitened(&reference, &z);
         assert_close(&gradients, &(0.04 * x.powi(3)).dot(&factor(&reference)));
         let expected = 0.01 * x.powi(4).sum_axis(Axis(1));
         assert_close(&aview1(&energies).insert_axis(Axis(0)), &expected.insert_axis(Axis(0)));

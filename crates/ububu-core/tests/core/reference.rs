@@ -30,9 +30,9 @@ pub fn factor(reference: &Reference) -> Array2<f64> {
     transposed.reversed_axes()
 }
 
-pub fn coloured(reference: &Reference, z: &Array2<f64>) -> Array2<f64> {
+pub fn unwhitened(reference: &Reference, z: &Array2<f64>) -> Array2<f64> {
     let mut points = Array2::from_elem(z.dim(), f64::NAN);
-    reference.colour(z, &mut points);
+    reference.unwhiten(z, &mut points);
     points
 }
 
@@ -52,7 +52,7 @@ fn a_reference_agrees_with_plain_algebra() {
         assert!((2.0 * reference.log_volume() - log_determinant).abs() < 1e-9);
         for width in [1, 2, 9, 32] {
             let z = normals(&mut stream, width, reference.dim());
-            let points = coloured(&reference, &z);
+            let points = unwhitened(&reference, &z);
             assert_close(&points, &(z.dot(&lower.t()) + aview1(reference.mean())));
             assert_close(&reference.whiten(&points), &z);
             let mut pulled_back = Array2::from_elem(z.dim(), f64::NAN);
@@ -80,8 +80,8 @@ fn composing_colours_twice() {
             let (outer, inner) = (random(&mut stream, *outer).0, random(&mut stream, *inner).0);
             let z = normals(&mut stream, 4, 20);
             assert_close(
-                &coloured(&outer.compose(&inner).unwrap(), &z),
-                &coloured(&outer, &coloured(&inner, &z)),
+                &unwhitened(&outer.compose(&inner).unwrap(), &z),
+                &unwhitened(&outer, &unwhitened(&inner, &z)),
             );
         }
     }

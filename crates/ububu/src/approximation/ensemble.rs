@@ -105,7 +105,7 @@ impl Tuner<'_> {
             let chains: Vec<_> = (index..BLOCK_WIDTH).step_by(modes.len()).collect();
             let states = self.starts_near(mode, chains.len())?;
             let mut own = states.position.clone();
-            mode.reference.colour(&states.position, &mut own);
+            mode.reference.unwhiten(&states.position, &mut own);
             for ((chain, point), energy) in
                 chains.into_iter().zip(own.axis_chunks_iter(Axis(0), 1)).zip(states.energy)
             {

@@ -171,7 +171,7 @@ impl Tuner<'_> {
 /// `reference` with its mean moved to a whitened position, unless that is so far out that squares would overflow.
 pub(super) fn shifted(reference: &Reference, position: &[f64]) -> Option<Reference> {
     let mut mean = single(position);
-    reference.colour(&single(position), &mut mean);
+    reference.unwhiten(&single(position), &mut mean);
     let is_in_range = mean.iter().all(|mean| mean.abs() < 1e100);
     reference.centred_at(flat(&mean).to_vec()).ok().filter(|_| is_in_range)
 }

@@ -91,17 +91,26 @@ impl Tuner<'_> {
 
     /// The ends that may be other modes, lowest first.
     fn descents(&self, centre: &Mode, starts: &ArrayRef2<f64>) -> Result<Vec<Descent>> {
-        let (model, gradients) = (self.model, self.options.descent_gradients);
+        /// Descents run in this fraction of an sd. Their first step then stays inside a basin that much narrower.
+        const UNIT: f64 = 0.125;
+        let (model, dim, gradients) = (self.model, self.model.dim(), self.options.descent_gradients);
+        let fine = centre.reference.compose(&Reference::diagonal(vec![0.0; dim], vec![UNIT; dim])?)?;
         let blocks = starts.axis_chunks_iter(Axis(0), self.evaluation_width(starts.nrows()));
         let blocks = self.scheduler.map(blocks, |starts, job| {
-            let mut potential = model.potential(&centre.reference, job);
-            let starts =
-                States::drawn_in(starts.as_standard_layout().into_owned(), f64::INFINITY, &mut potential)?;
-            descend(&starts.position, gradients, |position, _| is_near_origin(position), &mut potential)
+            let mut potential = model.potential(&fine, job);
+            let starts = States::drawn_in(
+                starts.as_standard_layout().into_owned() / UNIT,
+                f64::INFINITY,
+                &mut potential,
+            )?;
+            let coarse = |position: &[f64]| Vec::from_iter(position.iter().map(|z| z * UNIT));
+            let ends =
+                descend(&starts.position, gradients, |z, _| is_near_origin(&coarse(z)), &mut potential)?;
+            Ok(Vec::from_iter(ends.into_iter().map(|end| Descent { position: coarse(&end.position), ..end })))
         })?;
         let mut ends: Vec<_> = blocks.into_iter().flatten().collect();
         // A descent stalls at a kink, but also wherever the density is lost in rounding, far up a wall.
-        let depth = -UNNOTICED.ln() + 2.0 * model.dim() as f64;
+        let depth = -UNNOTICED.ln() + 2.0 * dim as f64;
         ends.retain(|descent| match descent.end {
             End::Converged => true,
             End::Stalled => descent.energy < centre.energy + depth,
@@ -177,7 +186,7 @@ impl Tuner<'_> {
             let mut potential = model.potential(&mode.reference, job);
             for _ in 0..ESCAPE_ITERATIONS {
                 adapt(&mut chains, &mut kind, 1.0, &mut stream, &mut potential)?;
-                mode.reference.colour(&chains.states.position, &mut points);
+                mode.reference.unwhiten(&chains.states.position, &mut points);
                 let places = heaviest.reference.whiten(&points);
                 for (chain, has_escaped) in has_escaped.iter_mut().enumerate() {
                     let height = |mode: &Mode, z: &[f64]| mode.energy + 0.5 * dot(z, z);

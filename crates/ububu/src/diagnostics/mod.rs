@@ -5,6 +5,8 @@ mod contraction;
 mod diagnosis;
 mod reach;
 mod smoothness;
+#[cfg(test)]
+mod switched_off;
 mod tails;
 
 pub(crate) use audit::{Audit, Audited, is_beyond_chance};

@@ -32,16 +32,30 @@ impl Tuner<'_> {
         let first = unit_rows(pulls.select(Axis(0), &order[..RAYS])) * (1.5 * self.options.wide_spread);
         let turned = self.evaluate(reference, &first)?;
         let valleys = unit_rows(turned.position - turned.gradient);
-        let along_valleys = largest(self.moment_ratios(reference, &valleys, 1)?);
-        // A wide base has its mass in its volume, and shows in every direction.
+        // Mass lies at a typical distance from a valley's floor, and there a wider part counts for its volume.
+        let mut offsets = wide.position.slice(s![..RAYS, ..]).to_owned();
+        for (mut offset, valley) in offsets.rows_mut().into_iter().zip(valleys.rows()) {
+            let along = offset.dot(&valley);
+            offset.scaled_add(-along, &valley);
+        }
+        let offsets = unit_rows(offsets) * (reference.dim() as f64 - 1.0).sqrt();
+        let along_valleys = largest(self.moment_ratios(reference, &offsets, &valleys, 1)?);
+        // A wide base shows in every direction.
         let any = unit_rows(wide.position.slice(s![..2, ..]).to_owned());
-        let all_round = smallest(self.moment_ratios(reference, &any, reference.dim())?);
+        let all_round =
+            smallest(self.moment_ratios(reference, &Array2::zeros(any.dim()), &any, reference.dim())?);
         Ok((0.5 * (along_valleys - 1.0)).max(all_round - 1.0).max(0.0))
     }
 
     /// The mean squared distance along each ray, over that of the Gaussian. A ray stands for a cone of `dim`
     /// dimensions.
-    fn moment_ratios(&self, reference: &Reference, rays: &ArrayRef2<f64>, dim: usize) -> Result<Vec<f64>> {
+    fn moment_ratios(
+        &self,
+        reference: &Reference,
+        origins: &ArrayRef2<f64>,
+        rays: &ArrayRef2<f64>,
+        dim: usize,
+    ) -> Result<Vec<f64>> {
         let radii = Vec::from_iter(POWERS.map(|power| (dim as f64).sqrt() * RATIO.powi(power)));
         let mean_square = |energy: &dyn Fn(usize) -> f64| {
             let logs = Vec::from_iter((0..radii.len()).map(|k| dim as f64 * radii[k].ln() - energy(k)));
@@ -56,8 +70,9 @@ impl Tuner<'_> {
             if row(rays, ray).iter().all(|&entry| entry == 0.0) {
                 return Ok(1.0);
             }
-            let points =
-                Array2::from_shape_fn((radii.len(), rays.ncols()), |(k, i)| radii[k] * rays[(ray, i)]);
+            let points = Array2::from_shape_fn((radii.len(), rays.ncols()), |(k, i)| {
+                origins[(ray, i)] + radii[k] * rays[(ray, i)]
+            });
             let energy = self.evaluate(reference, &points)?.energy;
             // A ray that lies wholly outside the support has no mass.
             Ok((mean_square(&|k| energy[k]) / gaussian).max(0.0))

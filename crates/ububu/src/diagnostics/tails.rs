@@ -101,7 +101,7 @@ impl Tuner<'_> {
             }
             let (quantity, rows) = (quantities[ray / 2], ray * POINTS + inner);
             let mut points = Array2::zeros((2, reference.dim()));
-            reference.colour(&positions.slice(s![rows..rows + 2, ..]), &mut points);
+            reference.unwhiten(&positions.slice(s![rows..rows + 2, ..]), &mut points);
             let values = self.model.probe(&points, std::iter::repeat(0), f64::NAN);
             // A random quantity's noise may by chance cancel its rise.
             let least = if self.model.is_random() { estimands.scales[quantity] } else { 0.0 };

@@ -98,7 +98,7 @@ impl Estimands {
         positions: &ArrayRef2<f64>,
     ) -> Result<()> {
         let mut points = positions.to_owned();
-        reference.colour(positions, &mut points);
+        reference.unwhiten(positions, &mut points);
         for (quantity, jump) in model.jumps(&points)?.into_iter().enumerate() {
             self.jumps[quantity] =
                 if model.indicators[quantity] { 0.0 } else { jump / self.scales[quantity] };

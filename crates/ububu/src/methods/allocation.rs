@@ -80,10 +80,12 @@ impl Tuner<'_> {
         allocation: Allocation,
     ) -> Plan {
         let (options, diagnostics) = (self.options, &warm_up.diagnostics);
-        // A force far out that is out of all proportion to that at typical points shows a wall in the tail.
+        // A force far out that is out of all proportion to that at typical points shows a wall in the tail. One that
+        // grows with |z|² is no wall, though typical points vary √d times less in that than wide ones do.
         let wide = diagnostics.wide_score_residual.unwrap_or(f64::INFINITY);
-        let has_wall = wide > options.usual_precision
-            && diagnostics.residual() < (0.5 * options.usual_precision * wide).min(options.nearly_gaussian);
+        let usual = options.wall_ratio * (self.model.dim() as f64).sqrt() * diagnostics.residual();
+        let has_wall =
+            wide > usual.max(options.usual_precision) && diagnostics.residual() < options.nearly_gaussian;
         Plan {
             sampler,
             law,

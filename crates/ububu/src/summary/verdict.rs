@@ -78,7 +78,7 @@ impl Evidence {
         if options.runs(Check::Decay) {
             self.require_decay()?;
         }
-        Ok(self.audited.verdict(options).map_or(Ok(()), Err)?)
+        Ok(self.audited.verdict(options).filter(|_| options.runs(Check::Audit)).map_or(Ok(()), Err)?)
     }
 
     /// Over three levels or more with enough replicas to tell, the differences must shrink faster than their

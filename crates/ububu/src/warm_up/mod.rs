@@ -100,7 +100,7 @@ impl WarmUp {
             tuner.follow_tails(&reference, &mut estimands, diagnostics)?;
         }
         require_hope(diagnostics)?;
-        if options.runs(Check::Audit) && diagnostics.defect.is_none() {
+        if diagnostics.defect.is_none() {
             estimands.audit = Some(Audit::new(&contraction.slowest, &sample));
         }
         Ok(Self {

@@ -129,6 +129,8 @@ options! {
     /// A pilot misses that tail, so a variance is forecast as at least this times the residual's fourth power.
     /// Fitted.
     tail_variance: f64 = 80.0,
+    /// A force that grows by more than this from typical to wide points shows a wall. A fifth power grows as much.
+    wall_ratio: f64 = 243.0,
     /// The sds by which an unseen correction may move one state's value: usually, and behind a wall in the tail.
     /// Fitted, on a kink 3.5 sds out.
     unseen_correction: f64 = 0.2,

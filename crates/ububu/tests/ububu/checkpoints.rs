@@ -4,7 +4,9 @@ use tempfile::TempDir;
 use ububu::base::Stream;
 use ububu::{Estimates, Estimator, Fingerprint, Method, Quantity, Settings, Shard, Status};
 
-use crate::{Fuse, errors_off, log_gamma, log_gamma_moments, normal_with_a_gap, steps, timeless};
+use crate::{
+    Fuse, errors_off, failed_audit, log_gamma, log_gamma_moments, normal_with_a_gap, steps, timeless,
+};
 
 /// Stops and resumes a job at random steps until it ends, and returns every sitting's result.
 fn in_sittings(estimator: &Estimator<'_>) -> Vec<Estimates> {
@@ -81,7 +83,7 @@ fn an_interrupted_run_does_not_favour_cheap_levels() {
     plan.law.first_share = 0.0;
     plan.least_replicas = 128;
     let cheap = (0..30).map(|seed| estimator.clone().replicas(2000).seed(seed).run_plan(&plan).unwrap());
-    assert!(errors_off(cheap.map(|run| run.quantities[0].sd.powi(2)), log_gamma_moments(2.0).1) > 8.0);
+    assert!(cheap.into_iter().all(|run| failed_audit(&run)));
 }
 
 #[test]

@@ -87,8 +87,12 @@ fn tiny_runs_average_to_the_truth_and_level_zero_alone_does_not() {
         (langevin.burn_in, langevin.samples) = (0, 3);
         let [full, level_zero] = [0.5, 0.0].map(|first_share| {
             plan.law.first_share = first_share;
-            let run = |seed| estimator.clone().seed(seed).run_plan(&plan).unwrap().quantities.remove(0);
-            let runs: Vec<_> = (0..300).map(run).collect();
+            let runs =
+                Vec::from_iter((0..300).map(|seed| estimator.clone().seed(seed).run_plan(&plan).unwrap()));
+            if runs.iter().any(crate::failed_audit) {
+                return f64::INFINITY;
+            }
+            let runs = Vec::from_iter(runs.iter().map(|run| &run.quantities[0]));
             let (mean, variance) = log_gamma_moments(Counts::TOTAL);
             errors_off(runs.iter().map(|x| x.mean), mean)
                 .max(errors_off(runs.iter().map(|x| x.sd * x.sd), variance))

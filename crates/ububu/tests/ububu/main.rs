@@ -54,6 +54,11 @@ fn errors_off(values: impl IntoIterator<Item = f64>, truth: f64) -> f64 {
         / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
 }
 
+/// Whether the audit found a run's bias.
+fn failed_audit(run: &Estimates) -> bool {
+    run.messages.last().is_some_and(|message| message.contains("must be zero"))
+}
+
 /// Cancels a run once it has asked this many times, which it does at every step of a block.
 struct Fuse(AtomicI64);
 

@@ -3,7 +3,7 @@
 use ububu::ndarray::ArrayRef2;
 use ububu::{Estimator, Gradients, Method, ModelError, Plan, RoughGradient, Sampler, Target};
 
-use crate::log_gamma_moments;
+use crate::{failed_audit, log_gamma_moments};
 
 const SHAPE: f64 = 8.0;
 
@@ -75,5 +75,5 @@ fn a_wrong_one_biases_level_zero_and_no_result() {
         assert!(errors[0] < 4.0 && errors[1] < 4.0, "{errors:?} with {}", plan.method());
     }
     ububu.law.first_share = 0.0;
-    assert!(errors(&target, &ububu)[0] > 100.0);
+    assert!(failed_audit(&Estimator::new(&target).replicas(20_000).seed(2).run_plan(&ububu).unwrap()));
 }

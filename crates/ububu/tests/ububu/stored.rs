@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 use ububu::ndarray::array;
-use ububu::{Error, Estimator, Method, Observer, Plan, Reference, Settings, SparseMatrix, Status, Target};
+use ububu::{
+    Density, Error, Estimates, Estimator, Method, Observer, Plan, Reference, Settings, SparseMatrix, Status,
+    Target,
+};
 
-use crate::{Fuse, log_gamma, log_gamma_moments};
+use crate::{Fuse, log_gamma, log_gamma_moments, timeless};
 
 #[test]
 fn a_saved_plan_repeats_the_run_without_its_tuning() {
@@ -55,7 +58,8 @@ fn a_damaged_or_foreign_file_is_refused_and_kept() {
             assert!(message.contains(if place == 0 { "empty" } else { "cut short" }), "{message}");
             refusal(&changed(place, 1 << (place % 8)));
         }
-        assert!(refusal(&changed(8, 3)).contains("format 2"));
+        assert!(refusal(&changed(8, 1)).contains("format 3"));
+        assert!(refusal(&changed(8, 3)).contains("checksum"));
         assert!(refusal(&changed(100, 1)).contains("checksum"));
         assert!(refusal(&[whole, &[0][..]].concat()).contains("damaged"));
         assert!(refusal(b"y,x\n1,2\n").contains("other kind of file"));
@@ -66,7 +70,7 @@ fn a_damaged_or_foreign_file_is_refused_and_kept() {
 }
 
 /// A job for each kind of sampler and of reference, with the path of its samples less their extension.
-fn sampled_jobs(target: &dyn Target) -> Vec<(PathBuf, Estimator<'_>)> {
+fn sampled_jobs(target: &dyn Target, format: u32) -> Vec<(PathBuf, Estimator<'_>)> {
     let (job, mean) = (Estimator::new(target).replicas(2000).seed(1).threads(1), || vec![2.0; 2]);
     let with = |reference: ububu::Result<Reference>| {
         job.clone().settings(Settings { reference: Some(reference.unwrap()), ..Settings::default() })
@@ -80,30 +84,70 @@ fn sampled_jobs(target: &dyn Target) -> Vec<(PathBuf, Estimator<'_>)> {
         ("triangle", with(Reference::from_large_precision(mean(), array![[8.0, 0.5], [0.5, 8.0]]))),
         ("low-rank", with(Reference::low_rank(mean(), vec![0.35; 2], array![[1.0, 0.0]], vec![1.05]))),
     ];
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/format-{format}"));
     jobs.map(|(name, job)| (folder.join(name), job)).into()
 }
 
+fn assert_right(result: &Estimates) {
+    let ((mean, variance), x) = (log_gamma_moments(8.0), &result.quantities[1]);
+    assert!((x.mean - mean).abs() < 4.5 * x.se && (x.sd - variance.sqrt()).abs() < 4.5 * x.sd_se, "{x:?}");
+}
+
 #[test]
-fn format_1_files_still_open_and_finish() {
+fn format_1_files_keep_their_work_beside_a_fresh_plan() {
+    let (target, folder) = (log_gamma(2, 8.0), TempDir::new().unwrap());
+    for (sample, job) in sampled_jobs(&target, 1) {
+        let plan = Plan::open(sample.with_extension("plan")).unwrap();
+        let planned = job.run_plan(&plan).unwrap();
+        assert_eq!((planned.method, plan.reference().dim()), (plan.method(), 2));
+        assert!((plan.reference().mean()[0] - 2.0).abs() < 0.1 && planned.diagnostics.is_some());
+        assert_right(&planned);
+
+        let copy = folder.path().join("copy");
+        fs::copy(sample.with_extension("checkpoint"), &copy).unwrap();
+        let resumed = job.clone().checkpoint(&copy).run().unwrap();
+        assert_right(&resumed);
+        let new_replicas: u64 = resumed.levels.iter().map(|level| level.replicas).sum();
+        assert!(resumed.replicas > new_replicas + 128, "{sample:?}: {:?}", resumed.messages);
+        assert!(new_replicas < planned.replicas, "{sample:?}");
+        // The file is now of format 2, and still holds the old work.
+        assert_eq!(timeless(job.checkpoint(&copy).run().unwrap()), timeless(resumed));
+    }
+}
+
+/// The density differs from the sample's only where the three probes do not look, so its replicas are wrong here.
+#[test]
+fn format_1_work_that_disagrees_with_a_new_run_is_set_aside() {
+    let steeper = Density::new(2, |x, gradient| {
+        let excess = |x: f64| (x - 0.5).max(0.0);
+        gradient.iter_mut().zip(x).for_each(|(gradient, &x)| *gradient = 8.0 - x.exp() - excess(x).powi(3));
+        x.iter().map(|&x| 8.0 * x - x.exp() - excess(x).powi(4) / 4.0).sum()
+    });
+    let ((sample, job), folder) = (sampled_jobs(&steeper, 1).remove(1), TempDir::new().unwrap());
+    let copy = folder.path().join("copy");
+    fs::copy(sample.with_extension("checkpoint"), &copy).unwrap();
+    let (resumed, fresh) = (job.clone().checkpoint(&copy).run().unwrap(), job.run().unwrap());
+    assert!(resumed.messages.concat().contains("set aside"), "{:?}", resumed.messages);
+    let (x, y) = (&resumed.quantities[0], &fresh.quantities[0]);
+    assert!(resumed.replicas == fresh.replicas && (x.mean - y.mean).abs() < 4.5 * x.se.hypot(y.se), "{x:?}");
+    assert_eq!(timeless(job.checkpoint(&copy).run().unwrap()), timeless(resumed));
+}
+
+#[test]
+fn format_2_files_finish_with_no_tuning() {
     struct NoTuning;
     impl Observer for NoTuning {
         fn phase(&self, name: &str) {
             assert!(name.starts_with("stage"), "the run began again with {name}");
         }
     }
-    let (target, folder, (mean, variance)) =
-        (log_gamma(2, 8.0), TempDir::new().unwrap(), log_gamma_moments(8.0));
-    for (sample, job) in sampled_jobs(&target) {
+    let (target, folder) = (log_gamma(2, 8.0), TempDir::new().unwrap());
+    for (sample, job) in sampled_jobs(&target, 2) {
         let (job, copy) = (job.observer(&NoTuning), folder.path().join("copy"));
         fs::copy(sample.with_extension("checkpoint"), &copy).unwrap();
         let plan = Plan::open(sample.with_extension("plan")).unwrap();
         for result in [job.run_plan(&plan), job.checkpoint(&copy).run()] {
-            let x = result.unwrap().quantities.remove(1);
-            assert!(
-                (x.mean - mean).abs() < 4.5 * x.se && (x.sd - variance.sqrt()).abs() < 4.5 * x.sd_se,
-                "{x:?}"
-            );
+            assert_right(&result.unwrap());
         }
     }
 }
@@ -112,7 +156,7 @@ fn format_1_files_still_open_and_finish() {
 #[ignore = "makes the samples of a new format, and leaves those that exist"]
 fn write_missing_samples() {
     let target = log_gamma(2, 8.0);
-    for (sample, job) in sampled_jobs(&target) {
+    for (sample, job) in sampled_jobs(&target, 2) {
         let [checkpoint, plan] = ["checkpoint", "plan"].map(|extension| sample.with_extension(extension));
         if !checkpoint.exists() {
             let fuse = Fuse::after(crate::steps(&job) / 10 * 9);

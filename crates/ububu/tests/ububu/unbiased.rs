@@ -54,9 +54,10 @@ fn tiny_staged_runs_average_to_the_truth() {
     (plan.least_replicas, plan.variance_forecast) = (8, 0.1);
     let staged = runs(estimator.clone(), &plan, 6000);
     assert!(staged.iter().all(|run| run.plan.as_ref().unwrap().stages.len() > 1));
-    assert!(biases(&staged)[0] < 4.0, "{:?}", biases(&staged));
+    assert!(biases(&staged).iter().all(|&bias| bias < 4.0), "{:?}", biases(&staged));
     plan.law.first_share = 0.0;
-    assert!(biases(&runs(estimator, &plan, 6000))[0] > 8.0);
+    let level_zero = biases(&runs(estimator, &plan, 6000));
+    assert!(level_zero[0].max(level_zero[1]) > 8.0, "{level_zero:?}");
 }
 
 #[test]

@@ -147,7 +147,7 @@ impl<S: Iterator<Item = f64>> Walk for Diffusion<'_, S> {
         stream.fill_normal(flat_mut(noise));
         if let Some((target, reference)) = self.curvature {
             let mut points = Array2::zeros(positions.dim());
-            reference.colour(positions, &mut points);
+            reference.unwhiten(positions, &mut points);
             for chain in 0..points.nrows() {
                 let hessian = whitened_hessian(target, reference, row(&points, chain), "Ozaki's step")?;
                 let (gradient, noise) = (row(gradients, chain), row(noise, chain));

@@ -222,7 +222,7 @@ impl<'a> Sampler<'a> {
                 weight += iteration.weight;
                 acceptance += iteration.acceptance;
             }
-            reference.colour(walk.positions(), &mut points);
+            reference.unwhiten(walk.positions(), &mut points);
             seeds.renew();
             model.evaluate(&points, seeds.by_replica.iter().copied(), &mut values, &mut scratch)?;
             model.require_finite(&values).map_err(|error| {
