@@ -280,3 +280,16 @@ fn a_crash_inside_stan_gives_a_message() {
     let mut endless = awkward(json!({"fault": 4, "edge": 1}));
     assert_fails(endless.args(["--only", "x"]), 1, "a segmentation fault while it computed the density");
 }
+
+#[test]
+#[ignore = "needs CmdStan"]
+fn a_draw_that_fails_only_at_a_far_probe_does_no_harm() {
+    // `poisson_log_rng` fails above 20.8, which has probability 1.5e-8. Only the warm-up's probes get there.
+    let wide = |spread: f64| {
+        let mut command = awkward(json!({"spread": spread}));
+        command.args(["--only", "x,fresh,count", "--replicas", "500"]);
+        command
+    };
+    assert_exact(&result(&mut wide(3.75)), &[("x", 0.0, 3.75), ("fresh[1]", 0.0, 3.75f64.hypot(1.0))]);
+    assert_fails(&mut wide(15.0), 1, "poisson_log_rng");
+}
