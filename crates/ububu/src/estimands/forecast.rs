@@ -5,7 +5,7 @@
 //! forecast, and level 0 takes their sum. That changes no expectation, however poor the forecast.
 
 use ndarray::Array1;
-use ububu_mlmc::{Moments, Sum};
+use ububu_mlmc::{Level, Moments, Stage, Sum};
 
 /// The forecast for every output.
 #[derive(Clone, Debug)]
@@ -58,15 +58,14 @@ impl Forecast {
 
     /// The squared error of the forecast for the levels too rare for a run to be sure of correcting it.
     pub fn unchecked<E>(&self, sum: &Sum<E>, output: usize) -> f64 {
-        let checked = sum.stages().iter().map(|stage| {
-            stage
-                .levels
-                .iter()
-                .take_while(|level| level.expected() >= 2.0 && level.moments.count() > 0)
-                .count()
-        });
-        // The pilot measured the levels below 3 itself.
-        let first_unchecked = checked.min().unwrap_or(0).max(3) as f64;
-        self.squared_errors[output] * (2.0 * (5.0 - first_unchecked)).exp2()
+        let share = |stage: &Stage<E>| {
+            let is_checked = |level: &&Level<E>| level.expected() >= 2.0 && level.moments.count() > 0;
+            // The pilot measured the levels below 3 itself.
+            let first_unchecked = stage.levels.iter().take_while(is_checked).count().max(3);
+            stage.weight * (5.0 - first_unchecked as f64).exp2()
+        };
+        // Every stage leans on the same forecast, so their errors add up, each by its weight.
+        let total: f64 = sum.stages().iter().map(|stage| stage.weight).sum();
+        self.squared_errors[output] * (sum.stages().iter().map(share).sum::<f64>() / total).powi(2)
     }
 }

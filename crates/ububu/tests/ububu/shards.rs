@@ -29,12 +29,12 @@ fn merged_shards_reach_the_precision_in_any_order() {
             // The levels of `uld` have long tails, so it often misses, and must then say so.
             let is_excused = method == Method::Uld && merged.messages.concat().contains("was missed");
             assert!(x.se.max(x.sd_se) < 0.004 * x.sd || is_excused, "{method}: {x:?}");
-            // The logarithms of the Gamma(8) quantiles 3.4538 and 14.4227, where the densities are 0.125 and 0.2.
+            // The logarithms of the Gamma(8) quantiles 3.4538 and 14.4227, where the densities are 0.127 and 0.202.
             // Two states count as one draw.
             let plan = merged.plan.as_ref().unwrap();
             let states = plan.sampler.samples() as f64
                 / plan.stages.iter().map(|(size, weight)| weight * weight / size).sum::<f64>();
-            for (found, exact, density) in [(x.q_low, 1.2395, 0.125), (x.q_high, 2.6688, 0.2)] {
+            for (found, exact, density) in [(x.q_low, 1.2395, 0.127), (x.q_high, 2.6688, 0.202)] {
                 let error = (2.0 * 0.025 * 0.975 / states).sqrt() / density;
                 assert!((found.unwrap() - exact).abs() < (4.0 * error).max(0.1 * x.sd), "{method}: {x:?}");
             }
