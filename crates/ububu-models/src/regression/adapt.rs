@@ -4,7 +4,7 @@
 //! posterior of the coefficients and scales. Everything here works on that. A poor fit costs speed only.
 
 use ndarray::{Array1, Array2, Axis, aview1};
-use ububu_core::{Result, linalg};
+use ububu_core::linalg;
 
 use super::density::{Density, Likelihood};
 
@@ -108,17 +108,17 @@ impl Density {
 
     /// Finds the dominant mode from rough linear predictors and rough coefficients, and fits the map there.
     /// Returns the starting coordinates.
-    pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Result<Vec<f64>> {
+    pub(super) fn adapt(&mut self, guess: &[f64], mut x: Vec<f64>) -> Vec<f64> {
         let components = self.components();
         components.iter().for_each(|&index| x[index] = -0.7);
         self.joint = self.choose_joint(Coefficients::Given, 1.0);
         self.expand_about(&x, guess);
-        let rivals = self.choose_mode(&mut x)?;
+        let rivals = self.choose_mode(&mut x);
         if !components.is_empty() {
             self.fit_map(&mut x, &components);
         }
         self.other_starts = rivals.into_iter().filter_map(|rival| self.encode(rival)).collect();
-        Ok(x)
+        x
     }
 
     /// Fits the stages of the map that act on the coefficients and scales, and takes `x` to the new coordinates.

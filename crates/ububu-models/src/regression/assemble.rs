@@ -39,7 +39,7 @@ pub(super) fn gaussian(
         density.whitening = Some(whitening);
         density.adapt_sigma()
     } else {
-        density.adapt(y, vec![0.0; density.dim()])?
+        density.adapt(y, vec![0.0; density.dim()])
     };
     Ok((density, start))
 }
@@ -108,7 +108,7 @@ pub(super) fn generalised(
         start[0] = guess.1;
     }
     if !density.is_log_concave() {
-        start = density.adapt(&guess.0, start)?;
+        start = density.adapt(&guess.0, start);
     }
     Ok((density, start))
 }

@@ -1,10 +1,11 @@
-//! Finds the dominant mode where a prior contradicts the data.
+//! Finds the modes that a prior makes by contradicting the data.
 //!
 //! A heavy-tailed prior can then either hold or give way, and a scale can grow to absorb the disagreement. The
-//! modes may lie hundreds of sds apart, where a search that knows nothing of the model would not look.
+//! modes may lie hundreds of sds apart, where a search that knows nothing of the model would not look. The
+//! engine weighs them.
 
 use ndarray::{Array1, Array2, ArrayView1};
-use ububu_core::{Error, Result, linalg};
+use ububu_core::linalg;
 
 use super::density::Density;
 use super::prior::Distribution;
@@ -19,15 +20,6 @@ struct Mode {
     log_mass: f64,
 }
 
-impl Mode {
-    /// The squared distance to a point, in sds.
-    fn distance(&self, x: &[f64]) -> f64 {
-        let mut gap = Array2::from_shape_fn((self.root.nrows(), 1), |(index, _)| x[index] - self.x[index]);
-        linalg::solve_lower(&self.root, &mut gap);
-        gap.pow2().sum()
-    }
-}
-
 impl Density {
     fn mode_from(&mut self, mut x: Vec<f64>) -> Option<Mode> {
         self.expand(&x);
@@ -37,8 +29,8 @@ impl Density {
         log_mass.is_finite().then_some(Mode { x, root, log_mass })
     }
 
-    /// Moves `x` into the dominant mode, and refuses a posterior in which a distant second one matters too.
-    pub(super) fn choose_mode(&mut self, x: &mut Vec<f64>) -> Result<Vec<Vec<f64>>> {
+    /// Moves `x` into the mode that seems heaviest, and returns where the other climbs ended.
+    pub(super) fn choose_mode(&mut self, x: &mut Vec<f64>) -> Vec<Vec<f64>> {
         let (scales, priors) = (self.scales(), self.priors.coefficients.clone());
         // A prior as wide as the default does not hide the data's mode, and keeps separated data in bounds.
         for prior in &mut self.priors.coefficients {
@@ -49,7 +41,7 @@ impl Density {
         }
         let data = self.mode_from(x.clone());
         self.priors.coefficients = priors;
-        let Some(data) = data else { return Ok(Vec::new()) };
+        let Some(data) = data else { return Vec::new() };
 
         let mut conflicts: Vec<(f64, Array1<f64>, f64)> = Vec::new();
         for (index, prior) in self.priors.coefficients.iter().enumerate() {
@@ -65,7 +57,7 @@ impl Density {
         conflicts.truncate(MOST_CONFLICTS);
         *x = data.x;
         if conflicts.is_empty() {
-            return Ok(Vec::new());
+            return Vec::new();
         }
 
         // Let the data have their way; then each prior, with each scale in turn taking the strain.
@@ -82,20 +74,10 @@ impl Density {
         }
         let mut modes: Vec<Mode> = starts.into_iter().filter_map(|start| self.mode_from(start)).collect();
         modes.sort_by(|a, b| b.log_mass.total_cmp(&a.log_mass));
-        let Some((best, rivals)) = modes.split_first() else { return Ok(Vec::new()) };
-        // A light mode matters if it is far enough away to change a variance.
-        let matters = |rival: &Mode| {
-            let distance = best.distance(&rival.x);
-            distance > 36.0 && rival.log_mass - best.log_mass + distance.min(1e6).ln() > 1e-3f64.ln()
-        };
-        if rivals.iter().any(matters) {
-            return Err(Error::Unreliable(
-                "a prior contradicts the data, which gives the posterior separate modes that no method here can \
-                 weigh. Check that the priors are in the units of the data, or widen them"
-                    .into(),
-            ));
+        let mut tops = modes.into_iter().map(|mode| mode.x);
+        if let Some(best) = tops.next() {
+            *x = best;
         }
-        x.clone_from(&best.x);
-        Ok(rivals.iter().map(|rival| rival.x.clone()).collect())
+        tops.collect()
     }
 }
