@@ -62,7 +62,7 @@ impl Example {
             }
         };
         // The same data may lie at another path.
-        let parameters = Some(self).filter(|_| !matches!(self, Self::Football { .. }));
+        let parameters = (!matches!(self, Self::Football { .. })).then_some(self);
         options.estimate_described(&*target, None, fingerprint, &parameters, observer)
     }
 }

@@ -50,6 +50,13 @@ pub(crate) fn objection_to_ububu(
     }
 }
 
+/// Why Metropolis chains that cannot move from this share of the posterior would get it wrong. Such mass lies some
+/// sds out, so it moves an estimate by several times its share.
+pub(crate) fn objection_to_metropolis(stuck_mass: f64, options: &Options) -> Option<Diagnosis> {
+    (stuck_mass > options.negligible * options.usual_precision)
+        .then_some(Diagnosis::Stuck { mass: stuck_mass })
+}
+
 /// Whether the density falls only like a power of the distance, in some direction.
 pub(crate) fn has_heavy_tails(diagnostics: &Diagnostics, options: &Options) -> bool {
     diagnostics.density_tail_index.is_some_and(|index| index < options.heavy_tail_index)
@@ -159,6 +166,12 @@ mod tests {
             let found = objection_to_ububu(&diagnostics, requested, dim, &Options::default());
             assert_eq!(found, expected, "{diagnostics:?}");
         }
+    }
+
+    #[test]
+    fn stuck_mass() {
+        assert_eq!(objection_to_metropolis(1e-4, &Options::default()), None);
+        assert_eq!(objection_to_metropolis(0.02, &Options::default()), Some(Diagnosis::Stuck { mass: 0.02 }));
     }
 
     #[test]

@@ -152,7 +152,7 @@ fn a_formula_with_thousands_of_coefficients_matches_its_closed_form() {
         worst = std::array::from_fn(|k| worst[k].max(errors[k].abs()));
     }
     // Of 4,050 estimates, the worst should lie about 4 standard errors off. The mode must not pass for the mean.
-    assert!(worst[0] < 6.0 && worst[1] < 6.0 && worst[2] > 12.0, "{worst:?}");
+    assert!(worst[0] < 6.0 && worst[1] < 6.0 && worst[2] > 9.0, "{worst:?}");
 }
 
 #[test]

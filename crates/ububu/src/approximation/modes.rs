@@ -7,15 +7,13 @@ use ububu_core::{Reference, Result, flat, row};
 use ububu_dynamics::metropolis::{MetropolisChains, States};
 
 use super::Mode;
-use super::ensemble::{BLOCK_WIDTH, adapt};
+use super::ensemble::{BLOCK_WIDTH, ESCAPE_ITERATIONS, adapt};
 use super::laplace::shifted;
 use crate::diagnostics::Diagnostics;
 use crate::warm_up::{Check, Tuner, largest};
 
 /// Budget: the ends of descents that one round may polish in vain.
 const MOST_FAILURES: usize = 3;
-/// Budget: the HMC iterations in which half of a mode's chains must find their way to the heaviest.
-const ESCAPE_ITERATIONS: usize = 32;
 /// A rise in U that parts two modes. It is that of one sd.
 const RIDGE: f64 = 0.5;
 /// A mode that could move no estimate by this many sds is below the finest precision's notice.
@@ -121,12 +119,13 @@ impl Tuner<'_> {
         Ok(ends)
     }
 
-    /// Whether a ridge lies on the straight line from `point` to each known mode.
+    /// Whether a ridge lies on the straight line from `point` to each known mode that is about as low. A higher one
+    /// may be a saddle, from which the way down to two separate modes has no ridge.
     fn is_new(&self, point: &[f64], energy: f64, modes: &[Mode]) -> Result<bool> {
         if modes.iter().any(|mode| is_near_origin(flat(&mode.place_of(point)))) {
             return Ok(false);
         }
-        for mode in modes {
+        for mode in modes.iter().filter(|mode| mode.energy < energy + RIDGE) {
             // A narrow mode's ridge lies close to it, so the points crowd towards both ends.
             let shares =
                 [1.0, 2.0, 4.0, 8.0, 12.0, 16.0, 20.0, 24.0, 28.0, 30.0, 31.0].map(|part| part / 32.0);

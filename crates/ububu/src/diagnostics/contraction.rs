@@ -101,6 +101,12 @@ impl Tuner<'_> {
 
         let integrator = Integrator::new(dynamics, step_size)?;
         let steps = (INTERVAL / step_size).ceil().min(MOST_STEPS);
+        // Kicks about an exact flow add a curvature of h²/12, so that even a flat direction contracts at h²/(6γ). The
+        // finer levels have no such help. A Gaussian's rate γ is real.
+        let spurious = (dynamics.frequency.powi(4) * step_size.powi(2) / (6.0 * dynamics.friction))
+            .min(0.5 * dynamics.friction);
+        let real_share = 1.0 - spurious / dynamics.friction;
+        let least_rate = spurious + real_share * least_rate;
         let wanted_fall = (options.contraction_fall * dim as f64).ln();
         let mut history = vec![log_distance(&blocks)];
         let (rate, left_support) = loop {
@@ -128,7 +134,7 @@ impl Tuner<'_> {
                 || least_rate * time(0) > wanted_fall
                 || last as f64 * steps > MOST_STEPS;
             if (last >= 2 && fall(0) >= wanted_fall) || is_hopeless {
-                break (rate, false);
+                break ((rate - spurious) / real_share, false);
             }
         };
         let mut gaps = Array2::zeros((0, dim));

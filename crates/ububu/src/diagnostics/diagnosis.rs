@@ -24,6 +24,8 @@ pub(crate) enum Diagnosis {
     NoVariance { name: String, index: f64 },
     #[error("the density has heavy tails, in which chains on shared noise drift apart")]
     HeavyTails,
+    #[error("about {:.1}% of the posterior lies where it is too narrow for the chains to move", 100.0 * mass)]
+    Stuck { mass: f64 },
     #[error("the posterior is far from any Gaussian")]
     FarFromGaussian,
     #[error("chains on shared noise come together too slowly, or not at all")]
@@ -93,7 +95,7 @@ impl Diagnosis {
         };
         let advice = match self {
             Self::SeparateModes | Self::Rugged { .. } if written == Written::Formula => {
-                "A prior may contradict the data, or two scales may each be able to explain them. Check that the \
+                "That happens when a prior contradicts the data, or two scales can each explain them. Check that the \
                  priors are in the units of the data, and widen or tighten them"
             }
             Self::SeparateModes | Self::Rugged { .. } => {

@@ -3,6 +3,7 @@
 mod audit;
 mod contraction;
 mod diagnosis;
+mod neck;
 mod reach;
 mod smoothness;
 #[cfg(test)]
@@ -54,6 +55,8 @@ pub struct Diagnostics {
     pub tail_index: Option<f64>,
     /// The least such index of the density itself, along a straight line.
     pub density_tail_index: Option<f64>,
+    /// The share of the posterior near the mode from which Metropolis chains cannot move, if such chains ran.
+    pub stuck_mass: Option<f64>,
     /// The audit's largest departure from its identities, in standard errors.
     pub audit_error: Option<f64>,
     /// The evaluations, tuning included, at which the density or its gradient was not finite. Far probes and

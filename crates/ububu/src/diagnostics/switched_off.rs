@@ -113,7 +113,6 @@ fn contraction() {
     assert_needed(Check::Contraction, |maker| {
         let forced = maker.of(&target).method(Method::Ububu).settings(target.unit_settings());
         let outcome = forced.plan();
-        eprintln!("DBG {:?}", outcome.as_ref().map(|plan| (&plan.diagnostics, &plan.sampler)));
         outcome.is_err_and(|error| error.to_string().contains("too slowly"))
     });
 }

@@ -59,7 +59,9 @@ impl Signature {
     /// unless both were made in the `same_coordinates`, and a regression's have changed since format 1.
     pub fn difference(&self, other: &Self, same_coordinates: bool) -> Option<String> {
         let is_close = |(a, b): (&(f64, f64), &(f64, f64))| (a.0 - b.0).abs() <= 1e-6 * a.1.max(b.1) + 1e-9;
-        if self.names != other.names {
+        // Where a fingerprint vouches for a regression of format 1, its levels may have been spelt otherwise.
+        let is_vouched_for = !same_coordinates && self.data != Fingerprint::default().to_string();
+        if self.names != other.names && !is_vouched_for {
             Some("the coordinates or the quantities differ".into())
         } else if self.data != other.data
             || (same_coordinates && !self.probes.iter().zip(&other.probes).all(is_close))

@@ -16,7 +16,7 @@ pub(crate) use tuner::{Tuner, joined, largest, single, smallest, with_opposites}
 use ububu_core::{Potential, Reference, Result};
 use ububu_dynamics::metropolis::States;
 
-use crate::approximation::{Approximation, score_residual};
+use crate::approximation::{Approximation, Mode, score_residual};
 use crate::diagnostics::{Audit, Contraction, Diagnostics};
 use crate::estimands::Estimands;
 use crate::methods::{self, Setting};
@@ -31,6 +31,8 @@ pub(crate) struct WarmUp {
     pub reference: Reference,
     /// A rough sample of the posterior, whitened by the reference.
     pub sample: States,
+    /// The heaviest mode, if there is one and the reference had to leave it.
+    pub mode: Option<Mode>,
     pub estimands: Estimands,
     pub diagnostics: Diagnostics,
     /// How UBUBU's first choice of dynamics contracts.
@@ -54,7 +56,8 @@ impl WarmUp {
         let mut modes = tuner.explore(diagnostics)?;
         require_hope(diagnostics)?;
 
-        let (Approximation { reference, sample, .. }, contraction, has_rough_gradient) = loop {
+        let mode = (diagnostics.local_modes > 0).then(|| modes[0].clone());
+        let (Approximation { reference, sample, is_from_chains, .. }, contraction, has_rough_gradient) = loop {
             observer.phase("fitting a Gaussian");
             tuner.widen_blocks_for(tuner.settings.reference.as_ref().unwrap_or(&modes[0].reference))?;
             let approximation = tuner.approximate(&modes)?;
@@ -106,6 +109,7 @@ impl WarmUp {
         Ok(Self {
             reference,
             sample,
+            mode: mode.filter(|_| is_from_chains),
             estimands,
             diagnostics: diagnostics.clone(),
             contraction,

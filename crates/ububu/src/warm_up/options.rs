@@ -98,8 +98,9 @@ options! {
     /// γ. A unit Gaussian's squared distance falls at this rate. Below the critical 2 successive states are less
     /// alike. Fitted.
     friction: f64 = 1.1,
-    /// `auto` wants at least this rate of contraction from UBUBU, about half of a Gaussian's.
-    least_rate: f64 = 0.5,
+    /// `auto` wants at least this rate of contraction from UBUBU. It is that of a direction with a fifth of the
+    /// reference's curvature. Fitted.
+    least_rate: f64 = 0.4,
     /// Below this score residual, theory predicts the finer levels better than a small pilot would. Fitted.
     nearly_gaussian: f64 = 0.12,
     /// Above this score residual the levels' differences have long tails, and coupled HMC is quicker. Fitted.

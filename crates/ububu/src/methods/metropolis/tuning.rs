@@ -10,7 +10,7 @@ use crate::estimands::Kind;
 use crate::methods::Extra;
 use crate::methods::allocation::Needs;
 use crate::select::{self, Attempt};
-use crate::warm_up::{Check, Tuner, WarmUp, largest, smallest};
+use crate::warm_up::{Check, Tuner, WarmUp, largest, single, smallest};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
@@ -41,9 +41,16 @@ pub(crate) fn plan(
     };
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<Vec<_>>>()?;
+    let stuck_mass = if options.runs(Check::Funnels) { tuner.stuck_mass(warm_up, &moves)? } else { 0.0 };
+    select::objection_to_metropolis(stuck_mass, options).map_or(Ok(()), Err)?;
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = smallest(warm_up.sample.energy.iter().copied());
     let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
+    // Starts are drawn in towards the reference's mean. If that is itself too high, the warm-up's chains lay on two
+    // sides of a barrier, and every start would fall to one of them.
+    if tuner.evaluate(&warm_up.reference, &single(&vec![0.0; tuner.model.dim()]))?.energy[0] > ceiling {
+        return Err(Diagnosis::SeparateModes.into());
+    }
     // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
     // UBUBU, some ordinary noise is left.
     let residual = largest(warm_up.estimands.residuals.iter().map(|residuals| residuals[0]));
@@ -108,6 +115,7 @@ pub(crate) fn plan(
         metropolis(schedule, (options.near_spread, ceiling), tuner.main_block_width(allocation.replicas));
     let mut plan =
         tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
+    plan.diagnostics.iter_mut().for_each(|diagnostics| diagnostics.stuck_mass = Some(stuck_mass));
     if let Some(defect) = diagnostics.defect.filter(|_| tuner.requested != Method::Auto) {
         plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
     }

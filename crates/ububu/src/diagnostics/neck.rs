@@ -1,0 +1,62 @@
+//! Mass where Metropolis chains cannot move, as in the neck of a funnel.
+//!
+//! Chains neither enter such a place nor leave it, so no sample shows it. But the density is high there, and an
+//! optimiser finds it.
+
+use ndarray::Axis;
+use ububu_core::simd::dot;
+use ububu_core::{Result, row};
+use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
+
+use crate::approximation::ensemble::ESCAPE_ITERATIONS;
+use crate::warm_up::{Tuner, WarmUp};
+
+impl Tuner<'_> {
+    /// The share of the posterior from which these `moves` never get away, by importance sampling from the
+    /// Gaussian at the mode.
+    pub(crate) fn stuck_mass(&self, warm_up: &WarmUp, moves: &[Move]) -> Result<f64> {
+        let Some(mode) = &warm_up.mode else { return Ok(0.0) };
+        let (model, reference, energies) = (self.model, &warm_up.reference, &warm_up.sample.energy);
+        let draws = self.draw("neck", self.options.sample_size.min(self.sample_limit()), 1.0);
+        let mut points = draws.clone();
+        mode.reference.unwhiten(&draws, &mut points);
+        let mut states = self.evaluate(reference, &reference.whiten(&points))?;
+
+        // The logarithm of the whole mass is the entropy less the mean energy, and the reference's entropy will do.
+        let mean_energy = energies.iter().sum::<f64>() / energies.len() as f64;
+        let log_total = reference.log_volume() + 0.5 * model.dim() as f64 - mean_energy;
+        let weight = |(draw, energy): (usize, &f64)| {
+            let z = row(&draws, draw);
+            (mode.reference.log_volume() + 0.5 * dot(z, z) - energy - log_total).min(0.0).exp()
+                / draws.nrows() as f64
+        };
+        let mut weights = Vec::from_iter(states.energy.iter().enumerate().map(weight));
+
+        let mut stream = self.stream("neck moves");
+        self.scheduler.inline(|job| {
+            let mut potential = model.potential(reference, job);
+            for _ in 0..ESCAPE_ITERATIONS {
+                let mut chains = MetropolisChains::new(states.clone());
+                for kind in moves {
+                    chains.step(|stream| kind.draw(stream), &mut stream, &mut potential)?;
+                }
+                let is_stuck =
+                    |&chain: &usize| row(&chains.states.position, chain) == row(&states.position, chain);
+                let stuck = Vec::from_iter((0..weights.len()).filter(is_stuck));
+                weights = stuck.iter().map(|&chain| weights[chain]).collect();
+                if weights.iter().sum::<f64>() < self.options.negligible.powi(2) * self.strict_precision() {
+                    break;
+                }
+                let select = |rows: &ndarray::Array2<f64>| {
+                    rows.select(Axis(0), &stuck).as_standard_layout().into_owned()
+                };
+                states = States {
+                    position: select(&states.position),
+                    gradient: select(&states.gradient),
+                    energy: stuck.iter().map(|&chain| states.energy[chain]).collect(),
+                };
+            }
+            Ok(weights.iter().sum())
+        })
+    }
+}
