@@ -118,6 +118,11 @@ impl<'a> Driver<'a> {
         self.seconds_before = seconds;
         match contents {
             Contents::Format1 { plan, gradients_before } => {
+                if plan.estimands.len() != self.model.names.len() {
+                    return Err(Error::Input(
+                        "the checkpoint and this job do not match: the quantities differ".into(),
+                    ));
+                }
                 let effort = self.options.goal.effort_beside(goal).unwrap_or(1.0);
                 self.inherited = Inherited::of(self.model, &plan, progress, effort, self.shard().count());
                 self.inherited.iter_mut().for_each(|inherited| inherited.gradients += gradients_before);
@@ -129,7 +134,10 @@ impl<'a> Driver<'a> {
                         "the checkpoint was made with another plan than the one given".into(),
                     ));
                 }
-                (self.failures, self.inherited) = (run.failures.clone(), run.inherited.clone());
+                let goal = if self.is_coarser_than(run.goal) { run.goal } else { self.options.goal };
+                self.inherited =
+                    run.inherited.clone().map(|old| Inherited { weight: run.inherited_weight(goal), ..old });
+                self.failures.clone_from(&run.failures);
                 self.set_work(Work {
                     gradients: run.work_before.gradients + progress.work(),
                     non_finite: run.work_before.non_finite
@@ -191,9 +199,10 @@ impl<'a> Driver<'a> {
             tuner.take_pace(self.clock.elapsed().as_secs_f64());
         }
 
-        let mut attempts: Vec<Attempt> = Vec::new();
+        let (mut attempts, mut set_aside) = (Vec::new(), None);
         while let Some(method) = select::next_method(requested, &attempts) {
             let mut notes = select::notes(requested, method, &attempts, written);
+            notes.extend(set_aside.clone());
             if given.is_some_and(|plan| !plan.is_checked()) {
                 notes.push(
                     "the plan is of format 1, which had fewer checks, so its method was tuned afresh".into(),
@@ -210,10 +219,16 @@ impl<'a> Driver<'a> {
                 plan.posterior = self.posterior.clone();
                 work(self, &tuner, plan)
             });
-            match outcome {
+            let attempt = match outcome {
                 Ok(result) => return Ok(result),
-                Err(error) => attempts.push(Attempt { method, diagnosis: Diagnosis::of(error)? }),
+                Err(error) => Attempt { method, diagnosis: Diagnosis::of(error)? },
+            };
+            if self.inherited.take_if(|inherited| select::discredits(&attempt, inherited.method)).is_some() {
+                let cause = attempt.diagnosis.cause(written);
+                set_aside =
+                    Some(format!("the replicas in the checkpoint of format 1 were set aside: {cause}"));
             }
+            attempts.push(attempt);
         }
         let last = attempts.pop().expect("a first method is always tried");
         Err(refusal(&last.diagnosis, last.method))
@@ -333,7 +348,8 @@ impl<'a> Driver<'a> {
         let before = self.work();
         let timed =
             |seconds| self.tuner(run.plan.method).replicas_within(&run.plan, seconds * (1.0 - 1.0 / effort));
-        let budget = goal.budget(&run.plan, self.shard(), 1.0 - run.inherited_weight(goal), timed)?;
+        let [share_before, share] = [run.goal, goal].map(|goal| 1.0 - run.inherited_weight(goal));
+        let budget = goal.budget(&run.plan, self.shard(), share, timed)?;
         let (budget, kept) = match (budget, run.budget) {
             (Budget::Replicas(count), Budget::Replicas(latest)) => {
                 run.earlier_replicas += latest;
@@ -341,7 +357,7 @@ impl<'a> Driver<'a> {
                 let more = count.saturating_sub(done).max(2);
                 (Budget::Replicas(more), run.earlier_replicas as f64 / (run.earlier_replicas + more) as f64)
             }
-            (budget, _) => (budget, 1.0 / effort),
+            (budget, _) => (budget, share_before / (share * effort)),
         };
         run.work_before.gradients += self.work().gradients - before.gradients;
         run.work_before.non_finite += self.work().non_finite - before.non_finite;
@@ -359,7 +375,6 @@ impl<'a> Driver<'a> {
     fn fail(&mut self, failure: Failure) -> Error {
         self.set_work(failure.work);
         let diagnosis = failure.attempt.diagnosis.clone();
-        self.inherited.take_if(|_| failure.is_disagreement());
         if let (Diagnosis::Audit { errors }, Some(diagnostics)) = (&diagnosis, &mut self.report.diagnostics) {
             diagnostics.audit_error = Some(*errors);
         }

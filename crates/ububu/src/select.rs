@@ -8,10 +8,14 @@ use crate::warm_up::{Check, Options};
 
 /// Why no method can serve, if none can. `precision` is the error, in posterior sds, that a result would claim.
 pub(crate) fn refusal(diagnostics: &Diagnostics, precision: f64, options: &Options) -> Option<Diagnosis> {
+    // Mass that chains miss lies some sds out, so it moves an estimate by many times its share.
+    let negligible_mass = options.negligible.powi(2) * precision;
     if diagnostics.is_rugged {
         Some(Diagnosis::Rugged { found: diagnostics.local_modes })
-    } else if diagnostics.unreached_influence > options.negligible.powi(2) * precision {
+    } else if diagnostics.unreached_influence > negligible_mass {
         Some(Diagnosis::SeparateModes)
+    } else if let Some(mass) = diagnostics.stuck_mass.filter(|&mass| mass > negligible_mass) {
+        Some(Diagnosis::Stuck { mass })
     } else if 2.0 * diagnostics.spreading > options.outlying.ln() + options.settled
         && options.runs(Check::Propriety)
     {
@@ -48,13 +52,6 @@ pub(crate) fn objection_to_ububu(
     } else {
         (requested == Method::Auto && is_far).then_some(Diagnosis::FarFromGaussian)
     }
-}
-
-/// Why Metropolis chains that cannot move from this share of the posterior would get it wrong. Such mass lies some
-/// sds out, so it moves an estimate by several times its share.
-pub(crate) fn objection_to_metropolis(stuck_mass: f64, options: &Options) -> Option<Diagnosis> {
-    (stuck_mass > options.negligible * options.usual_precision)
-        .then_some(Diagnosis::Stuck { mass: stuck_mass })
 }
 
 /// Whether the density falls only like a power of the distance, in some direction.
@@ -102,14 +99,21 @@ pub(crate) fn notes(
     attempts: &[Attempt],
     written: Written,
 ) -> Vec<String> {
-    let (set_aside, failed): (Vec<_>, Vec<_>) =
-        attempts.iter().partition(|attempt| matches!(attempt.diagnosis, Diagnosis::Disagreement { .. }));
-    let reason = match failed.first() {
+    let failed = attempts.iter().find(|attempt| !matches!(attempt.diagnosis, Diagnosis::Disagreement { .. }));
+    let reason = match failed {
         Some(attempt) => attempt.diagnosis.cause(written),
         None => "the posterior is smooth, and chains on shared noise come together quickly".into(),
     };
-    let choice = (requested == Method::Auto).then(|| format!("using {method}: {reason}"));
-    choice.into_iter().chain(set_aside.iter().map(|attempt| attempt.diagnosis.cause(written))).collect()
+    Vec::from_iter((requested == Method::Auto).then(|| format!("using {method}: {reason}")))
+}
+
+/// Whether a failed attempt casts doubt on the replicas that its method made under fewer checks.
+pub(crate) fn discredits(attempt: &Attempt, method: Method) -> bool {
+    match attempt.diagnosis {
+        Diagnosis::Disagreement { .. } => true,
+        Diagnosis::FarFromGaussian => false,
+        _ => attempt.method == method,
+    }
 }
 
 pub(crate) fn have_met_boundary(attempts: &[Attempt]) -> bool {
@@ -138,6 +142,8 @@ mod tests {
             (unreached, 0.0001, Some(Diagnosis::SeparateModes)),
             (Diagnostics { spreading: 0.2, ..easy() }, 0.01, None),
             (Diagnostics { spreading: 0.8, ..easy() }, 0.01, Some(Diagnosis::Spreading)),
+            (Diagnostics { stuck_mass: Some(1e-5), ..easy() }, 0.01, None),
+            (Diagnostics { stuck_mass: Some(0.02), ..easy() }, 0.01, Some(Diagnosis::Stuck { mass: 0.02 })),
             (tail(3.0), 0.01, None),
             (tail(1.0), 0.01, Some(Diagnosis::NoVariance { name: "x".into(), index: 1.0 })),
         ] {
@@ -166,12 +172,6 @@ mod tests {
             let found = objection_to_ububu(&diagnostics, requested, dim, &Options::default());
             assert_eq!(found, expected, "{diagnostics:?}");
         }
-    }
-
-    #[test]
-    fn stuck_mass() {
-        assert_eq!(objection_to_metropolis(1e-4, &Options::default()), None);
-        assert_eq!(objection_to_metropolis(0.02, &Options::default()), Some(Diagnosis::Stuck { mass: 0.02 }));
     }
 
     #[test]

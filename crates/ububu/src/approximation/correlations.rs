@@ -105,8 +105,9 @@ impl Tuner<'_> {
         let (model, dim, step) = (self.model, axes.dim(), self.options.narrow_step);
         let width = self.block_width().div_ceil(2);
         let (mut all, mut entries) = (Vec::new(), 0);
-        // Looking after each eighth is soon enough to give up on a dense matrix.
-        for firsts in Vec::from_iter((0..dim).step_by(width)).chunks(dim.div_ceil(8 * width)) {
+        // Looking after so many columns is soon enough to give up on a dense matrix, before it fills the memory.
+        let per_look = (most_entries / dim).min(dim).div_ceil(width).max(2);
+        for firsts in Vec::from_iter((0..dim).step_by(width)).chunks(per_look) {
             let blocks = self.scheduler.map(firsts, |&first, job| {
                 let count = width.min(dim - first);
                 let mut positions = Array2::zeros((2 * count, dim));

@@ -6,7 +6,7 @@ use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
 
 use super::refit::Refit;
 use super::{Approximation, Mode};
-use crate::warm_up::{Tuner, joined, largest, smallest};
+use crate::warm_up::{Tuner, joined, largest};
 
 /// The ensemble is this many blocks, which share nothing.
 pub(crate) const BLOCKS: usize = 2;
@@ -16,6 +16,8 @@ pub(crate) const BLOCK_WIDTH: usize = 16;
 pub(crate) const ESCAPE_ITERATIONS: usize = 32;
 /// Budget: the iterations of each round. Early rounds are short, since their reference may be far off.
 const ROUNDS: [usize; 14] = [6, 8, 12, 16, 16, 24, 24, 32, 32, 32, 32, 32, 32, 32];
+/// The rounds over which a growth is measured, which are those after the short ones.
+const LAST_ROUNDS: usize = 6;
 /// Budget: the most numbers in a sample that tuning holds.
 const MOST_HELD: usize = 4_000_000;
 
@@ -56,7 +58,7 @@ impl Tuner<'_> {
         let mut groups =
             (0..BLOCKS).map(|_| self.start_group(&reference, modes)).collect::<Result<Vec<_>>>()?;
         let most_kept = (self.sample_limit() / (BLOCKS * BLOCK_WIDTH)).max(1);
-        let (mut sample, mut growths) = (joined(&[]), Vec::new());
+        let (mut sample, mut midway) = (joined(&[]), Vec::new());
         for (round, iterations) in ROUNDS.into_iter().enumerate() {
             let kept = (iterations * 3 / 4).min(most_kept);
             let outcomes = self.scheduler.map(&mut groups, |group, job| {
@@ -86,9 +88,14 @@ impl Tuner<'_> {
             if round >= 2 && refit.as_ref().is_none_or(|refit| self.is_small(refit)) {
                 return Ok(Approximation { reference, sample, is_from_chains: true, spreading: 0.0 });
             }
-            growths.push(refit.map_or(0.0, |refit| largest(refit.variances).ln() / 2.0));
+            if round + 1 == ROUNDS.len() - LAST_ROUNDS {
+                midway = reference.variances();
+            }
         }
-        let spreading = smallest(growths.into_iter().skip(ROUNDS.len() / 2 + 1)).max(0.0);
+        // One round's change is noisy, and among many coordinates some always seem to grow.
+        let growths =
+            reference.variances().into_iter().zip(midway).map(|(now, before)| 0.5 * (now / before).ln());
+        let spreading = largest(growths).min(f64::MAX) / LAST_ROUNDS as f64;
         Ok(Approximation { reference, sample, is_from_chains: true, spreading })
     }
 

@@ -20,14 +20,24 @@ use ububu_dynamics::metropolis::States;
 
 use crate::warm_up::{Tuner, smallest};
 
+/// Mass that could move no estimate by this many sds is below the finest precision's notice.
+pub(crate) const UNNOTICED: f64 = 1e-8;
+
 /// A reference, with a rough sample of the posterior that it whitens.
 pub(crate) struct Approximation {
     pub reference: Reference,
     pub sample: States,
     /// Whether the sample comes from chains, and not from the reference itself.
     pub is_from_chains: bool,
-    /// The least by which the logarithm of a scale grew in each of the chains' last rounds, if they never settled.
+    /// How fast the logarithm of an sd grew in the chains' last rounds, if they never settled.
     pub spreading: f64,
+}
+
+/// The energy at the centre of a Gaussian with this sample's mean energy. With the reference's volume it gives the
+/// whole mass, as a mode's energy does.
+pub(crate) fn central_energy(sample: &States) -> f64 {
+    let inside = Vec::from_iter(sample.energy.iter().copied().filter(|energy| energy.is_finite()));
+    inside.iter().sum::<f64>() / inside.len() as f64 - 0.5 * sample.position.ncols() as f64
 }
 
 impl Tuner<'_> {

@@ -6,29 +6,36 @@ use ububu_core::simd::dot;
 use ububu_core::{Reference, Result, flat, row};
 use ububu_dynamics::metropolis::{MetropolisChains, States};
 
-use super::Mode;
 use super::ensemble::{BLOCK_WIDTH, ESCAPE_ITERATIONS, adapt};
 use super::laplace::shifted;
+use super::{Mode, UNNOTICED, central_energy};
 use crate::diagnostics::Diagnostics;
 use crate::warm_up::{Check, Tuner, largest};
 
-/// Budget: the ends of descents that one round may polish in vain.
+/// Budget: the ends that one round may polish in vain, before it keeps to descents that converged.
 const MOST_FAILURES: usize = 3;
 /// A rise in U that parts two modes. It is that of one sd.
 const RIDGE: f64 = 0.5;
-/// A mode that could move no estimate by this many sds is below the finest precision's notice.
-const UNNOTICED: f64 = 1e-8;
 
 impl Tuner<'_> {
-    /// The modes that matter, heaviest first, or else a unit Gaussian at the initial point.
+    /// The modes that matter, heaviest first. Where the optimiser reaches none, the Gaussian that chains find
+    /// stands in for one.
     pub(crate) fn explore(&self, diagnostics: &mut Diagnostics) -> Result<Vec<Mode>> {
         let (initial, options) = (self.initial_mode()?, self.options);
-        let Some(first) = self.laplace(&initial.reference)? else { return Ok(vec![initial]) };
-        let mut modes = vec![first];
+        let first = self.laplace(&initial.reference)?;
+        let stand_ins = usize::from(first.is_none());
+        let mut modes = match first {
+            Some(first) => vec![first],
+            None => {
+                let found = self.ensemble(initial.reference.clone(), &[initial])?;
+                diagnostics.spreading = found.spreading;
+                vec![Mode { energy: central_energy(&found.sample), reference: found.reference }]
+            }
+        };
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
             diagnostics.is_rugged = !self.search(&mut modes)?;
         }
-        diagnostics.local_modes = modes.len();
+        diagnostics.local_modes = modes.len() - stand_ins;
         let heaviest = modes.remove(0);
         let mut kept = Vec::new();
         for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
@@ -63,7 +70,8 @@ impl Tuner<'_> {
             let mut failures = 0;
             for end in self.descents(&centre, &starts)? {
                 let Some(start) = shifted(&centre.reference, &end.position) else { continue };
-                if failures == MOST_FAILURES || !self.is_new(start.mean(), end.energy, modes)? {
+                let is_hopeless = failures >= MOST_FAILURES && end.end != End::Converged;
+                if is_hopeless || !self.is_new(start.mean(), end.energy, modes)? {
                     continue;
                 }
                 match self.laplace(&start)? {

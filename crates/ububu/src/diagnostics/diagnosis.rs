@@ -24,7 +24,7 @@ pub(crate) enum Diagnosis {
     NoVariance { name: String, index: f64 },
     #[error("the density has heavy tails, in which chains on shared noise drift apart")]
     HeavyTails,
-    #[error("about {:.1}% of the posterior lies where it is too narrow for the chains to move", 100.0 * mass)]
+    #[error("about {:.2}% of the posterior lies where it is too narrow for the chains to move", 100.0 * mass)]
     Stuck { mass: f64 },
     #[error("the posterior is far from any Gaussian")]
     FarFromGaussian,
@@ -48,9 +48,7 @@ pub(crate) enum Diagnosis {
          {errors:.0} standard errors"
     )]
     Audit { errors: f64 },
-    #[error(
-        "the earlier release's estimate of `{name}` disagrees with a new run's, so its replicas were set aside"
-    )]
+    #[error("their estimate of `{name}` disagrees with a new run's")]
     Disagreement { name: String },
     /// The chains themselves gave up, as when a pair does not meet.
     #[error("{0}")]

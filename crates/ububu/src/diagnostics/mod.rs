@@ -29,7 +29,7 @@ pub struct Diagnostics {
     pub modes: usize,
     /// By how many posterior sds the modes that chains do not reach could move an estimate.
     pub unreached_influence: f64,
-    /// The least growth in the logarithm of a scale, in each of the last rounds of chains that never settled.
+    /// The most that the logarithm of an sd grew per round, over the last rounds of chains that never settled.
     pub spreading: f64,
     /// How far the posterior is from its Gaussian: the mean size of ∇U − z in the worst whitened coordinate. It is
     /// `None` if a point lay outside the support.

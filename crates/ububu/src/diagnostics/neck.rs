@@ -9,6 +9,7 @@ use ububu_core::{Result, row};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
 
 use crate::approximation::ensemble::ESCAPE_ITERATIONS;
+use crate::approximation::{UNNOTICED, central_energy};
 use crate::warm_up::{Tuner, WarmUp};
 
 impl Tuner<'_> {
@@ -16,15 +17,13 @@ impl Tuner<'_> {
     /// Gaussian at the mode.
     pub(crate) fn stuck_mass(&self, warm_up: &WarmUp, moves: &[Move]) -> Result<f64> {
         let Some(mode) = &warm_up.mode else { return Ok(0.0) };
-        let (model, reference, energies) = (self.model, &warm_up.reference, &warm_up.sample.energy);
+        let (model, reference) = (self.model, &warm_up.reference);
         let draws = self.draw("neck", self.options.sample_size.min(self.sample_limit()), 1.0);
         let mut points = draws.clone();
         mode.reference.unwhiten(&draws, &mut points);
         let mut states = self.evaluate(reference, &reference.whiten(&points))?;
 
-        // The logarithm of the whole mass is the entropy less the mean energy, and the reference's entropy will do.
-        let mean_energy = energies.iter().sum::<f64>() / energies.len() as f64;
-        let log_total = reference.log_volume() + 0.5 * model.dim() as f64 - mean_energy;
+        let log_total = reference.log_volume() - central_energy(&warm_up.sample);
         let weight = |(draw, energy): (usize, &f64)| {
             let z = row(&draws, draw);
             (mode.reference.log_volume() + 0.5 * dot(z, z) - energy - log_total).min(0.0).exp()
@@ -44,7 +43,7 @@ impl Tuner<'_> {
                     |&chain: &usize| row(&chains.states.position, chain) == row(&states.position, chain);
                 let stuck = Vec::from_iter((0..weights.len()).filter(is_stuck));
                 weights = stuck.iter().map(|&chain| weights[chain]).collect();
-                if weights.iter().sum::<f64>() < self.options.negligible.powi(2) * self.strict_precision() {
+                if weights.iter().sum::<f64>() < UNNOTICED {
                     break;
                 }
                 let select = |rows: &ndarray::Array2<f64>| {

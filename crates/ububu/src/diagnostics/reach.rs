@@ -66,18 +66,13 @@ impl Tuner<'_> {
             moment(2) / moment(0)
         };
         let gaussian = mean_square(&|k| 0.5 * radii[k] * radii[k]);
-        let ratio = |ray: usize| {
-            if row(rays, ray).iter().all(|&entry| entry == 0.0) {
-                return Ok(1.0);
-            }
-            let points = Array2::from_shape_fn((radii.len(), rays.ncols()), |(k, i)| {
-                origins[(ray, i)] + radii[k] * rays[(ray, i)]
-            });
-            let energy = self.evaluate(reference, &points)?.energy;
-            // A ray that lies wholly outside the support has no mass.
-            Ok((mean_square(&|k| energy[k]) / gaussian).max(0.0))
+        // A ray of length zero, or one that lies wholly outside the support, says nothing.
+        let ratio = |(energy, ray): (Vec<f64>, usize)| match row(rays, ray).iter().any(|&entry| entry != 0.0)
+        {
+            true => (mean_square(&|k| energy[k]) / gaussian).max(0.0),
+            false => 0.0,
         };
-        (0..rays.nrows()).map(ratio).collect()
+        Ok(self.energies_along(reference, origins, rays, &radii)?.into_iter().zip(0..).map(ratio).collect())
     }
 }
 

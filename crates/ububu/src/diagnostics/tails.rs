@@ -3,12 +3,12 @@
 //! A sample cannot be relied on for these, since the runs that go wrong are those that saw no extreme value. So the
 //! density itself is followed outwards, along the direction in which a quantity grows.
 
-use ndarray::{Array2, s};
+use ndarray::Array2;
 use ububu_core::{Reference, Result};
 
 use super::Diagnostics;
 use crate::estimands::{Estimands, Kind};
-use crate::warm_up::{Tuner, smallest};
+use crate::warm_up::{Tuner, smallest, with_opposites};
 
 /// Budget: the most quantities whose tails are followed.
 const MOST_FOLLOWED: usize = 8;
@@ -85,23 +85,21 @@ impl Tuner<'_> {
             return Ok(Vec::new());
         }
         let radius = |point: usize| (1.0 + 0.5 * point as f64).exp2();
-        let directions = estimands.linearisation.directions(reference, quantities);
-        let origin = 2 * quantities.len() * POINTS;
-        let positions = Array2::from_shape_fn((origin + 1, reference.dim()), |(row, i)| {
-            let (ray, sign) = (row / POINTS, if (row / POINTS).is_multiple_of(2) { 1.0 } else { -1.0 });
-            if row == origin { 0.0 } else { sign * radius(row % POINTS) * directions[(ray / 2, i)] }
-        });
-        let energy = self.evaluate(reference, &positions)?.energy;
+        let rays = with_opposites(&estimands.linearisation.directions(reference, quantities));
+        let distances = Vec::from_iter((0..POINTS).map(radius).chain([0.0]));
+        let energies = self.energies_along(reference, &Array2::zeros(rays.dim()), &rays, &distances)?;
         let mut tails = Vec::new();
-        for ray in 0..2 * quantities.len() {
-            let rarity = |point: usize| energy[ray * POINTS + point] - energy[origin] - radius(point).ln();
+        for (ray, energy) in energies.into_iter().enumerate() {
+            let rarity = |point: usize| energy[point] - energy[POINTS] - radius(point).ln();
             let inner = (0..POINTS - 2).find(|&point| rarity(point) >= RARITY.0).unwrap_or(POINTS - 2);
             if rarity(inner + 1) > RARITY.1 {
                 continue;
             }
-            let (quantity, rows) = (quantities[ray / 2], ray * POINTS + inner);
-            let mut points = Array2::zeros((2, reference.dim()));
-            reference.unwhiten(&positions.slice(s![rows..rows + 2, ..]), &mut points);
+            let quantity = quantities[ray % quantities.len()];
+            let positions =
+                Array2::from_shape_fn((2, rays.ncols()), |(k, i)| radius(inner + k) * rays[(ray, i)]);
+            let mut points = positions.clone();
+            reference.unwhiten(&positions, &mut points);
             let values = self.model.probe(&points, std::iter::repeat(0), f64::NAN);
             // A random quantity's noise may by chance cancel its rise.
             let least = if self.model.is_random() { estimands.scales[quantity] } else { 0.0 };

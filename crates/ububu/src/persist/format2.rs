@@ -120,6 +120,7 @@ struct Failure {
 #[derive(Serialize, Deserialize)]
 struct Inherited {
     weight: f64,
+    method: Method,
     replicas: u64,
     gradients: u64,
     findings: findings::Findings,
@@ -134,6 +135,7 @@ impl Checkpoint {
         };
         let inherited = |earlier: &summary::Inherited| Inherited {
             weight: earlier.weight,
+            method: earlier.method,
             replicas: earlier.replicas,
             gradients: earlier.gradients,
             findings: findings::store(&earlier.findings),
@@ -161,8 +163,9 @@ impl From<Checkpoint> for checkpoint::Checkpoint {
             attempt: Attempt { method, diagnosis },
             work: work.into(),
         };
-        let inherited = |Inherited { weight, replicas, gradients, findings }| summary::Inherited {
+        let inherited = |Inherited { weight, method, replicas, gradients, findings }| summary::Inherited {
             weight,
+            method,
             replicas,
             gradients,
             findings: findings::restore(&findings),

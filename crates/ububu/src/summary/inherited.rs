@@ -4,11 +4,12 @@
 use ububu_mlmc::{Estimate, Progress};
 
 use super::{Findings, Tally};
-use crate::Plan;
 use crate::diagnostics::{Diagnosis, is_beyond_chance};
+use crate::estimands::Kind;
 use crate::methods::Extra;
 use crate::model::Model;
 use crate::warm_up::Options;
+use crate::{Method, Plan};
 
 /// The old replicas passed fewer checks, so new ones always take a tenth of the weight, and vouch for them.
 const MOST_WEIGHT: f64 = 0.9;
@@ -17,6 +18,7 @@ const MOST_WEIGHT: f64 = 0.9;
 pub(crate) struct Inherited {
     /// Their weight in the result, under the first goal of the new run.
     pub weight: f64,
+    pub method: Method,
     pub replicas: u64,
     /// All the work that the checkpoint records.
     pub gradients: u64,
@@ -39,6 +41,7 @@ impl Inherited {
         let findings = Findings { evidence, tallies: (0..model.names.len()).map(tallies).collect() };
         Some(Self {
             weight: MOST_WEIGHT * weight / effort.max(1.0),
+            method: plan.method,
             replicas: sum.replicas(),
             gradients,
             findings,
@@ -57,8 +60,7 @@ impl Inherited {
         };
         let moments = old.moments_in(fresh);
         let is_other = differs((fresh.moments.mean, moments.mean))
-            || (fresh.kind == crate::estimands::Kind::Ordinary
-                && differs((fresh.moments.variance, moments.variance)));
+            || (fresh.kind == Kind::Ordinary && differs((fresh.moments.variance, moments.variance)));
         is_other.then(|| Diagnosis::Disagreement { name: fresh.name.clone() })
     }
 }

@@ -67,6 +67,9 @@ impl Estimates {
     fn pool(&mut self, parts: &[Finished<'_>], goal: Option<Goal>) -> Result<()> {
         let Some(first) = parts.first() else { return Ok(()) };
         let (results, count) = (|| parts.iter().map(|part| part.result), parts.len() as f64);
+        if parts.iter().any(|part| part.findings.tallies.len() != first.findings.tallies.len()) {
+            return Err(Error::Input("the parts belong to different jobs: the quantities differ".into()));
+        }
         self.method = first.result.method;
         self.replicas = total(results().map(|result| result.replicas));
         self.levels = (0..)

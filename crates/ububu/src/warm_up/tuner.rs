@@ -62,6 +62,22 @@ impl Tuner<'_> {
         Ok(joined(&blocks))
     }
 
+    /// U at these distances along each ray, which starts at its row of `origins`. Only the rays under way are held.
+    pub fn energies_along(
+        &self,
+        reference: &Reference,
+        origins: &ArrayRef2<f64>,
+        rays: &ArrayRef2<f64>,
+        distances: &[f64],
+    ) -> Result<Vec<Vec<f64>>> {
+        let model = self.model;
+        self.scheduler.map(0..rays.nrows(), |ray, job| {
+            let point = |(k, i)| origins[(ray, i)] + distances[k] * rays[(ray, i)];
+            let points = Array2::from_shape_fn((distances.len(), rays.ncols()), point);
+            Ok(States::new(points, &mut model.potential(reference, job))?.energy)
+        })
+    }
+
     /// The precision that tuning should assume.
     pub fn precision(&self) -> f64 {
         match self.goal.get() {

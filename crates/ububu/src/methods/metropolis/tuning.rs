@@ -5,7 +5,7 @@ use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
 use ububu_mlmc::{LevelLaw, Sum};
 
 use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
-use crate::diagnostics::Diagnosis;
+use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
 use crate::methods::Extra;
 use crate::methods::allocation::Needs;
@@ -42,7 +42,8 @@ pub(crate) fn plan(
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<Vec<_>>>()?;
     let stuck_mass = if options.runs(Check::Funnels) { tuner.stuck_mass(warm_up, &moves)? } else { 0.0 };
-    select::objection_to_metropolis(stuck_mass, options).map_or(Ok(()), Err)?;
+    let measured = Diagnostics { stuck_mass: Some(stuck_mass), ..diagnostics.clone() };
+    select::refusal(&measured, tuner.strict_precision(), options).map_or(Ok(()), Err)?;
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = smallest(warm_up.sample.energy.iter().copied());
     let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
@@ -115,7 +116,7 @@ pub(crate) fn plan(
         metropolis(schedule, (options.near_spread, ceiling), tuner.main_block_width(allocation.replicas));
     let mut plan =
         tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
-    plan.diagnostics.iter_mut().for_each(|diagnostics| diagnostics.stuck_mass = Some(stuck_mass));
+    plan.diagnostics = Some(measured);
     if let Some(defect) = diagnostics.defect.filter(|_| tuner.requested != Method::Auto) {
         plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
     }
