@@ -14,8 +14,6 @@ pub(crate) fn refusal(diagnostics: &Diagnostics, precision: f64, options: &Optio
         Some(Diagnosis::Rugged { found: diagnostics.local_modes })
     } else if diagnostics.unreached_influence > negligible_mass {
         Some(Diagnosis::SeparateModes)
-    } else if let Some(mass) = diagnostics.stuck_mass.filter(|&mass| mass > negligible_mass) {
-        Some(Diagnosis::Stuck { mass })
     } else if 2.0 * diagnostics.spreading > options.outlying.ln() + options.settled
         && options.runs(Check::Propriety)
     {
@@ -51,6 +49,42 @@ pub(crate) fn objection_to_ububu(
         Some(Diagnosis::SeveralModes)
     } else {
         (requested == Method::Auto && is_far).then_some(Diagnosis::FarFromGaussian)
+    }
+}
+
+/// What a pilot of Metropolis chains showed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct MeetingSigns {
+    pub median_time: u64,
+    /// The burn-in that the slower pairs asked for.
+    pub burn_in: u64,
+    /// The largest kurtosis of a quantity.
+    pub kurtosis: f64,
+    pub has_heavy_quantity: bool,
+    pub stuck_mass: f64,
+}
+
+/// Whether many more pairs must be timed, for fear of a funnel.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum FunnelSearch {
+    Needless,
+    /// They must all meet.
+    Patient,
+    /// They must all meet about as soon as geometric times would.
+    Strict,
+}
+
+/// A funnel shows as mass where chains stick, or as meeting times that are spread out while they or the tails are
+/// long. The limits are fitted, on Neal's funnel against eight schools and a Gaussian process.
+pub(crate) fn funnel_search(signs: MeetingSigns, options: &Options) -> FunnelSearch {
+    let is_spread = signs.burn_in >= (3 * signs.median_time).max(12);
+    let is_suspect = is_spread && (signs.burn_in >= 40 || signs.kurtosis > 5.0);
+    if signs.stuck_mass > 0.5 * options.usual_precision || (is_suspect && signs.has_heavy_quantity) {
+        FunnelSearch::Strict
+    } else if is_suspect {
+        FunnelSearch::Patient
+    } else {
+        FunnelSearch::Needless
     }
 }
 
@@ -142,8 +176,6 @@ mod tests {
             (unreached, 0.0001, Some(Diagnosis::SeparateModes)),
             (Diagnostics { spreading: 0.2, ..easy() }, 0.01, None),
             (Diagnostics { spreading: 0.8, ..easy() }, 0.01, Some(Diagnosis::Spreading)),
-            (Diagnostics { stuck_mass: Some(1e-5), ..easy() }, 0.01, None),
-            (Diagnostics { stuck_mass: Some(0.02), ..easy() }, 0.01, Some(Diagnosis::Stuck { mass: 0.02 })),
             (tail(3.0), 0.01, None),
             (tail(1.0), 0.01, Some(Diagnosis::NoVariance { name: "x".into(), index: 1.0 })),
         ] {
@@ -171,6 +203,27 @@ mod tests {
         ] {
             let found = objection_to_ububu(&diagnostics, requested, dim, &Options::default());
             assert_eq!(found, expected, "{diagnostics:?}");
+        }
+    }
+
+    #[test]
+    fn funnel_searches() {
+        let calm = MeetingSigns {
+            median_time: 3,
+            burn_in: 8,
+            kurtosis: 3.0,
+            has_heavy_quantity: false,
+            stuck_mass: 0.0,
+        };
+        let slow = MeetingSigns { burn_in: 50, ..calm };
+        for (signs, expected) in [
+            (calm, FunnelSearch::Needless),
+            (MeetingSigns { median_time: 30, ..slow }, FunnelSearch::Needless),
+            (slow, FunnelSearch::Patient),
+            (MeetingSigns { has_heavy_quantity: true, ..slow }, FunnelSearch::Strict),
+            (MeetingSigns { stuck_mass: 0.02, ..calm }, FunnelSearch::Strict),
+        ] {
+            assert_eq!(funnel_search(signs, &Options::default()), expected, "{signs:?}");
         }
     }
 

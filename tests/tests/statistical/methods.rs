@@ -10,9 +10,9 @@ fn applies(method: Method, dim: usize) -> bool {
 }
 
 /// The estimate of `norm2` from each method that applies. All of them run before any refusal fails the test.
-fn by_every_method(target: &dyn Target, precision: f64) -> Vec<(Method, Quantity)> {
+fn by_every_method(target: &dyn Target, precision: f64, first_seed: u64) -> Vec<(Method, Quantity)> {
     let (mut answers, mut refusals) = (Vec::new(), Vec::new());
-    for (seed, &method) in (1..).zip(Method::ALL).filter(|pair| applies(*pair.1, target.dim())) {
+    for (seed, &method) in (first_seed..).zip(Method::ALL).filter(|pair| applies(*pair.1, target.dim())) {
         let result = Estimator::new(target).method(method).precision(precision).seed(seed).run().unwrap();
         let gradients = result.gradient_evaluations;
         if result.status == Status::Ok {
@@ -34,13 +34,16 @@ fn double_well_truth(dim: usize) -> f64 {
 
 fn check_double_well(dim: usize, precision: f64) {
     let truth = double_well_truth(dim);
-    for (method, norm2) in by_every_method(&DoubleWell::new(dim).unwrap(), precision) {
-        assert!((norm2.mean - truth).abs() < 4.0 * norm2.se, "{method}: {norm2:?} is not {truth}");
+    // Three runs of each method, pooled, show a smaller bias than one does.
+    let runs = [1, 11, 21].map(|seed| by_every_method(&DoubleWell::new(dim).unwrap(), precision, seed));
+    for (index, (method, _)) in runs[0].iter().enumerate() {
+        let errors = runs.each_ref().map(|run| (run[index].1.mean - truth) / run[index].1.se);
+        assert!(errors.iter().sum::<f64>().abs() < 4.0 * 3f64.sqrt(), "{method}: {errors:?} from {truth}");
     }
 }
 
 fn check_ginzburg_landau(side: usize, precision: f64) {
-    let results = by_every_method(&GinzburgLandau::new(side).unwrap(), precision);
+    let results = by_every_method(&GinzburgLandau::new(side).unwrap(), precision, 1);
     for (i, (first, a)) in results.iter().enumerate() {
         for (second, b) in &results[..i] {
             assert!((a.mean - b.mean).abs() < 4.0 * a.se.hypot(b.se), "{first}: {a:?}, but {second}: {b:?}");

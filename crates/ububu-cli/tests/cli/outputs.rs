@@ -92,7 +92,7 @@ fn a_damaged_foreign_or_newer_file_is_refused_and_left_alone() {
             (whole[..middle].to_vec(), "cut short"),
             (whole[..5].to_vec(), "cut short"),
             (changed(middle, !whole[middle]), "damaged"),
-            (changed(8, 2), "format 2"),
+            (changed(8, 3), "format 3"),
             // The length now claims exabytes.
             (changed(19, 0x7f), "cut short"),
             (folder.bytes("loans.csv"), "other kind of file"),

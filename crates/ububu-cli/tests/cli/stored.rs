@@ -39,6 +39,41 @@ fn format_1_results_open_with_their_figures() {
     folder.run("ububu merge part-0.json interrupted.json", 2);
 }
 
+/// Its coordinates have changed since, so only its fingerprint can show that the files are its own.
+#[test]
+fn a_mixed_models_format_1_files_are_still_its_own() {
+    const FIT: &str = "ububu fit loans.csv --seed 1 --precision 0.03 --formula";
+    let (folder, own) = (samples(), format!("{FIT} 'rate ~ log(income) + (1|branch)'"));
+    folder
+        .refuse(&format!("{FIT} 'rate ~ age + (1|branch)' --checkpoint grouped.checkpoint"), "do not match");
+    folder.run(&format!("{own} --json fresh.json && {own} --shard 1/2 --json other-part.json"), 0);
+    let fresh = folder.json("fresh.json");
+    for (command, note) in [
+        (format!("{own} --checkpoint grouped.checkpoint"), "72 replicas come from"),
+        (format!("{own} --use-plan grouped.plan"), "tuned afresh"),
+        ("ububu merge grouped-part.json other-part.json".into(), "using ububu"),
+    ] {
+        assert!(folder.run(&format!("{command} --json out.json"), 0).1.contains(note), "{command}");
+        let out = folder.json("out.json");
+        let (found, expected) = (figures(&out, "sd(branch)"), figures(&fresh, "sd(branch)"));
+        assert!(
+            (found("mean") - expected("mean")).abs() < 4.5 * found("se").hypot(expected("se")),
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn format_2_parts_merge_to_their_figures() {
+    let open = |name: &str| {
+        Report::open(&root().join("crates/ububu-cli/tests/fixtures/format-2").join(name)).unwrap()
+    };
+    let merged = Report::merge(vec![open("part-0.json"), open("part-1.json")]).unwrap().estimates;
+    let stored = open("merged.json").estimates;
+    assert!((merged.quantities[0].mean / stored.quantities[0].mean - 1.0).abs() < 1e-12);
+    assert!(merged.diagnostics.unwrap().audit_error.is_some_and(|error| error > 0.0 && error < 5.0));
+}
+
 #[test]
 fn format_1_job_files_run() {
     let folder = samples();

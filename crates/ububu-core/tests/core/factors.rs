@@ -50,7 +50,18 @@ fn assert_sound(reference: &Reference, precision: &Array2<f64>, stream: &mut Str
     let (dim, factor) = (reference.dim(), transposed_factor(reference));
     assert_close(&product(&factor, &product(precision, &factor.t())), &Array2::eye(dim));
     assert_consistent(reference, stream);
-    assert!(reference.compose(reference).unwrap_err().to_string().contains("factored"));
+    match reference.compose(reference) {
+        Ok(twice) => {
+            assert_close(&transposed_factor(&twice), &product(&factor, &factor));
+            assert!(reference.rank() > 0 && twice.rank() == 2 * reference.rank());
+        }
+        Err(error) => assert!(reference.rank() == 0 && error.to_string().contains("factored")),
+    }
+    let direction = Array2::from_elem((1, dim), (dim as f64).powf(-0.5));
+    let stretched = reference.clone().stretched(direction.clone(), &[3.0]).unwrap();
+    let stretch = Array2::<f64>::eye(dim) + product(&direction.t(), &direction) * 2.0;
+    assert_close(&transposed_factor(&stretched), &product(&stretch, &factor));
+    assert_consistent(&stretched, stream);
     assert!(reference.compose(&Reference::standard(dim + 1)).unwrap_err().to_string().contains("dimension"));
     for dense in [0, dim.min(3)] {
         let sds = (dense..dim).map(|_| 0.5 + stream.uniform()).collect();

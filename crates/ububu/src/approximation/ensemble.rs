@@ -12,8 +12,6 @@ use crate::warm_up::{Tuner, joined, largest};
 pub(crate) const BLOCKS: usize = 2;
 pub(crate) const BLOCK_WIDTH: usize = 16;
 
-/// Budget: the iterations in which a chain must get away from where it started.
-pub(crate) const ESCAPE_ITERATIONS: usize = 32;
 /// Budget: the iterations of each round. Early rounds are short, since their reference may be far off.
 const ROUNDS: [usize; 14] = [6, 8, 12, 16, 16, 24, 24, 32, 32, 32, 32, 32, 32, 32];
 /// The rounds over which a growth is measured, which are those after the short ones.

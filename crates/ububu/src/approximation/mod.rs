@@ -20,9 +20,6 @@ use ububu_dynamics::metropolis::States;
 
 use crate::warm_up::{Tuner, smallest};
 
-/// Mass that could move no estimate by this many sds is below the finest precision's notice.
-pub(crate) const UNNOTICED: f64 = 1e-8;
-
 /// A reference, with a rough sample of the posterior that it whitens.
 pub(crate) struct Approximation {
     pub reference: Reference,

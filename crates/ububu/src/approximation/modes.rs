@@ -6,14 +6,18 @@ use ububu_core::simd::dot;
 use ububu_core::{Reference, Result, flat, row};
 use ububu_dynamics::metropolis::{MetropolisChains, States};
 
-use super::ensemble::{BLOCK_WIDTH, ESCAPE_ITERATIONS, adapt};
+use super::ensemble::{BLOCK_WIDTH, adapt};
 use super::laplace::shifted;
-use super::{Mode, UNNOTICED, central_energy};
+use super::{Mode, central_energy};
 use crate::diagnostics::Diagnostics;
 use crate::warm_up::{Check, Tuner, largest};
 
 /// Budget: the ends that one round may polish in vain, before it keeps to descents that converged.
 const MOST_FAILURES: usize = 3;
+/// Budget: the HMC iterations in which half of a mode's chains must find their way to the heaviest.
+const ESCAPE_ITERATIONS: usize = 32;
+/// A mode that could move no estimate by this many sds is below the finest precision's notice.
+const UNNOTICED: f64 = 1e-8;
 /// A rise in U that parts two modes. It is that of one sd.
 const RIDGE: f64 = 0.5;
 

@@ -24,8 +24,6 @@ pub(crate) enum Diagnosis {
     NoVariance { name: String, index: f64 },
     #[error("the density has heavy tails, in which chains on shared noise drift apart")]
     HeavyTails,
-    #[error("about {:.2}% of the posterior lies where it is too narrow for the chains to move", 100.0 * mass)]
-    Stuck { mass: f64 },
     #[error("the posterior is far from any Gaussian")]
     FarFromGaussian,
     #[error("chains on shared noise come together too slowly, or not at all")]

@@ -55,7 +55,7 @@ pub struct Diagnostics {
     pub tail_index: Option<f64>,
     /// The least such index of the density itself, along a straight line.
     pub density_tail_index: Option<f64>,
-    /// The share of the posterior near the mode from which Metropolis chains cannot move, if such chains ran.
+    /// The share of the posterior near the mode where Metropolis chains stick, if such chains ran.
     pub stuck_mass: Option<f64>,
     /// The audit's largest departure from its identities, in standard errors.
     pub audit_error: Option<f64>,

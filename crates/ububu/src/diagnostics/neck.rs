@@ -1,6 +1,6 @@
-//! Mass where Metropolis chains cannot move, as in the neck of a funnel.
+//! Mass where Metropolis chains stick, as in the neck of a funnel.
 //!
-//! Chains neither enter such a place nor leave it, so no sample shows it. But the density is high there, and an
+//! Chains seldom enter such a place, so no sample shows it. But the density is high there, and an
 //! optimiser finds it.
 
 use ndarray::Axis;
@@ -8,12 +8,14 @@ use ububu_core::simd::dot;
 use ububu_core::{Result, row};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
 
-use crate::approximation::ensemble::ESCAPE_ITERATIONS;
-use crate::approximation::{UNNOTICED, central_energy};
+use crate::approximation::central_energy;
 use crate::warm_up::{Tuner, WarmUp};
 
+/// A chain that accepts 85% of its moves stays put for this many iterations less than once in a thousand.
+const ITERATIONS: usize = 4;
+
 impl Tuner<'_> {
-    /// The share of the posterior from which these `moves` never get away, by importance sampling from the
+    /// The share of the posterior where these `moves` stick, by importance sampling from the
     /// Gaussian at the mode.
     pub(crate) fn stuck_mass(&self, warm_up: &WarmUp, moves: &[Move]) -> Result<f64> {
         let Some(mode) = &warm_up.mode else { return Ok(0.0) };
@@ -34,7 +36,7 @@ impl Tuner<'_> {
         let mut stream = self.stream("neck moves");
         self.scheduler.inline(|job| {
             let mut potential = model.potential(reference, job);
-            for _ in 0..ESCAPE_ITERATIONS {
+            for _ in 0..ITERATIONS {
                 let mut chains = MetropolisChains::new(states.clone());
                 for kind in moves {
                     chains.step(|stream| kind.draw(stream), &mut stream, &mut potential)?;
@@ -43,7 +45,7 @@ impl Tuner<'_> {
                     |&chain: &usize| row(&chains.states.position, chain) == row(&states.position, chain);
                 let stuck = Vec::from_iter((0..weights.len()).filter(is_stuck));
                 weights = stuck.iter().map(|&chain| weights[chain]).collect();
-                if weights.iter().sum::<f64>() < UNNOTICED {
+                if stuck.is_empty() {
                     break;
                 }
                 let select = |rows: &ndarray::Array2<f64>| {
@@ -55,7 +57,7 @@ impl Tuner<'_> {
                     energy: stuck.iter().map(|&chain| states.energy[chain]).collect(),
                 };
             }
-            Ok(weights.iter().sum())
+            Ok(weights.iter().fold(0.0, |sum, weight| sum + weight))
         })
     }
 }

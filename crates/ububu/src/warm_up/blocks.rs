@@ -56,7 +56,8 @@ impl Tuner<'_> {
         // Counted from the arrays that each part holds at its peak.
         let block = 8.0 * width as f64 * (18.0 * dim + 5.0 * quantities) + tallies;
         let sample = 8.0 * self.sample_limit().min(1024) as f64 * (4.0 * dim + 5.0 * quantities);
-        let results = 400.0 * quantities + 8.0 * tallies;
+        // A run keeps a tally for each level of each stage, and a checkpoint copies them.
+        let results = 400.0 * quantities + 8.0 * tallies + 16.0 * 48.0 * dim;
         let needed = sample.max(results) + block;
         if needed + block < MODEST {
             return Ok(());

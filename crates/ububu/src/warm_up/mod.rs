@@ -45,49 +45,16 @@ impl WarmUp {
     /// Fails with a diagnosis as soon as no method could serve. `diagnostics` then holds all that was measured.
     pub fn run(tuner: &Tuner<'_>, diagnostics: &mut Diagnostics) -> Result<Self> {
         let (model, options, observer) = (tuner.model, tuner.options, tuner.scheduler.observer());
-        let require_hope = |diagnostics: &Diagnostics| -> Result<()> {
-            select::refusal(diagnostics, tuner.strict_precision(), options)
-                .map_or(Ok(()), |found| Err(found.into()))
-        };
         tuner.require_suitable()?;
         tuner.fit_in_memory(tuner.block_width())?;
 
         observer.phase("finding the mode");
-        let mut modes = tuner.explore(diagnostics)?;
-        require_hope(diagnostics)?;
+        let modes = tuner.explore(diagnostics)?;
+        tuner.require_hope(diagnostics)?;
 
         let mode = (diagnostics.local_modes > 0).then(|| modes[0].clone());
-        let (Approximation { reference, sample, is_from_chains, .. }, contraction, has_rough_gradient) = loop {
-            observer.phase("fitting a Gaussian");
-            tuner.widen_blocks_for(tuner.settings.reference.as_ref().unwrap_or(&modes[0].reference))?;
-            let approximation = tuner.approximate(&modes)?;
-            diagnostics.spreading = approximation.spreading;
-            diagnostics.score_residual = finite(score_residual(&approximation.sample));
-            require_hope(diagnostics)?;
-
-            let wide = tuner.draw("wide points", FEW_POINTS, options.wide_spread);
-            let wide = tuner.evaluate(&approximation.reference, &with_opposites(&wide))?;
-            diagnostics.wide_score_residual = finite(score_residual(&wide));
-            if options.runs(Check::Reach) && !model.target.is_log_concave() && !tuner.settings.unwhitened {
-                diagnostics.tail_excess = tuner.tail_excess(&approximation.reference, &wide)?;
-            }
-            let has_rough_gradient = tuner.accepts_rough_gradient(&approximation)?;
-            let probe = methods::ububu::first_probe(tuner, diagnostics, has_rough_gradient);
-            let contraction = tuner.contraction(&approximation.reference, &approximation.sample, probe)?;
-            diagnostics.contraction_rate = finite(contraction.rate);
-            diagnostics.left_support |= contraction.left_support;
-            let may_return = options.runs(Check::SlowDirections)
-                && contraction.rate < options.least_rate
-                && modes.len() == 1
-                && !tuner.settings.fixes_reference()
-                && diagnostics.slow_refits < MOST_RETURNS;
-            match if may_return { tuner.stretch_slow(&approximation, &contraction)? } else { None } {
-                Some(stretched) => modes = vec![tuner.restart_from(stretched, &approximation)?],
-                None => break (approximation, contraction, has_rough_gradient),
-            }
-            diagnostics.slow_refits += 1;
-        };
-        drop(modes);
+        let (Approximation { reference, sample, is_from_chains, .. }, contraction) =
+            tuner.approximate_and_probe(modes, diagnostics)?;
         tuner.widen_blocks_for(&reference)?;
         diagnostics.low_rank_directions = reference.rank();
 
@@ -102,7 +69,7 @@ impl WarmUp {
         if options.runs(Check::Tails) {
             tuner.follow_tails(&reference, &mut estimands, diagnostics)?;
         }
-        require_hope(diagnostics)?;
+        tuner.require_hope(diagnostics)?;
         if diagnostics.defect.is_none() {
             estimands.audit = Some(Audit::new(&contraction.slowest, &sample));
         }
@@ -112,8 +79,8 @@ impl WarmUp {
             mode: mode.filter(|_| is_from_chains),
             estimands,
             diagnostics: diagnostics.clone(),
+            has_rough_gradient: contraction.probe.is_rough,
             contraction,
-            has_rough_gradient,
         })
     }
 
@@ -129,6 +96,55 @@ fn finite(value: f64) -> Option<f64> {
 }
 
 impl Tuner<'_> {
+    /// Fails if what has been measured so far rules out every method.
+    fn require_hope(&self, diagnostics: &Diagnostics) -> Result<()> {
+        Ok(select::refusal(diagnostics, self.strict_precision(), self.options).map_or(Ok(()), Err)?)
+    }
+
+    /// Fits the reference and tries Langevin chains on it, again after each slow direction that it can take in.
+    fn approximate_and_probe(
+        &self,
+        mut modes: Vec<Mode>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(Approximation, Contraction)> {
+        let (options, settings) = (self.options, self.settings);
+        loop {
+            self.scheduler.observer().phase("fitting a Gaussian");
+            self.widen_blocks_for(settings.reference.as_ref().unwrap_or(&modes[0].reference))?;
+            let approximation = self.approximate(&modes)?;
+            let Approximation { reference, sample, .. } = &approximation;
+            diagnostics.spreading = approximation.spreading;
+            diagnostics.score_residual = finite(score_residual(sample));
+            self.require_hope(diagnostics)?;
+
+            let wide = with_opposites(&self.draw("wide points", FEW_POINTS, options.wide_spread));
+            let wide = self.evaluate(reference, &wide)?;
+            diagnostics.wide_score_residual = finite(score_residual(&wide));
+            if options.runs(Check::Reach) && !self.model.target.is_log_concave() && !settings.unwhitened {
+                diagnostics.tail_excess = self.tail_excess(reference, &wide)?;
+            }
+
+            let probe =
+                methods::ububu::first_probe(self, diagnostics, self.accepts_rough_gradient(&approximation)?);
+            let contraction = self.contraction(reference, sample, probe)?;
+            diagnostics.contraction_rate = finite(contraction.rate);
+            diagnostics.left_support |= contraction.left_support;
+            let may_refit = options.runs(Check::SlowDirections)
+                && modes.len() == 1
+                && !settings.fixes_reference()
+                && diagnostics.slow_refits < MOST_RETURNS;
+            if may_refit
+                && contraction.rate < options.least_rate
+                && let Some(stretched) = self.stretch_slow(&approximation, &contraction)?
+            {
+                modes = vec![self.restart_from(stretched, &approximation)?];
+                diagnostics.slow_refits += 1;
+            } else {
+                return Ok((approximation, contraction));
+            }
+        }
+    }
+
     /// Compares the rough gradient with the exact one at some of the sample's points. Large counts or nearly
     /// collinear columns can defeat single precision.
     fn accepts_rough_gradient(

@@ -65,6 +65,9 @@ fn an_interrupted_run_does_not_favour_cheap_levels() {
     let settings = Settings { step_size: Some(2.0), samples: Some(8), ..Settings::default() };
     let estimator = Estimator::new(&target).method(Method::Ububu).settings(settings).threads(1);
     let mut plan = estimator.clone().seed(1).plan().unwrap();
+    // Short replicas, so that a stopped run has some of every level.
+    let ububu::Sampler::Langevin(langevin) = &mut plan.sampler else { panic!("UBUBU has Langevin chains") };
+    (langevin.burn_in, langevin.burn_in_growth) = (3, 4);
     let bias = |plan: &ububu::Plan| {
         let run = |seed| {
             let fuse = Fuse::after(6000);

@@ -142,6 +142,22 @@ fn a_forced_method_that_cannot_hold_gives_no_estimate() {
 }
 
 #[test]
+fn the_result_counts_the_evaluations_that_were_not_finite() {
+    let outside = AtomicU64::new(0);
+    let half_line = Density::starting_at(vec![1.0], |x, gradient| {
+        gradient[0] = -x[0];
+        outside.fetch_add(u64::from(x[0] <= 0.0), Ordering::Relaxed);
+        if x[0] > 0.0 { -0.5 * x[0] * x[0] } else { f64::NAN }
+    });
+    let counted = |target: &dyn Target| {
+        Estimator::new(target).seed(1).run().unwrap().diagnostics.unwrap().non_finite_evaluations
+    };
+    let count = counted(&half_line);
+    assert!(count > 1000 && count == outside.load(Ordering::Relaxed), "{count} of {outside:?}");
+    assert_eq!(counted(&standard_normal(2)), 0);
+}
+
+#[test]
 fn a_quantity_with_no_variance_is_unreliable() {
     let cauchy = Density::new(1, |x, gradient| {
         gradient[0] = -2.0 * x[0] / (1.0 + x[0] * x[0]);

@@ -9,7 +9,7 @@ use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
 use crate::methods::Extra;
 use crate::methods::allocation::Needs;
-use crate::select::{self, Attempt};
+use crate::select::{self, Attempt, FunnelSearch, MeetingSigns};
 use crate::warm_up::{Check, Tuner, WarmUp, largest, single, smallest};
 use crate::{Method, Metropolis, Plan, Sampler};
 
@@ -41,9 +41,6 @@ pub(crate) fn plan(
     };
     let moves =
         proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<Vec<_>>>()?;
-    let stuck_mass = if options.runs(Check::Funnels) { tuner.stuck_mass(warm_up, &moves)? } else { 0.0 };
-    let measured = Diagnostics { stuck_mass: Some(stuck_mass), ..diagnostics.clone() };
-    select::refusal(&measured, tuner.strict_precision(), options).map_or(Ok(()), Err)?;
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = smallest(warm_up.sample.energy.iter().copied());
     let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
@@ -96,15 +93,18 @@ pub(crate) fn plan(
     let allocation = tuner.allocate(needs, &estimands);
     schedule.samples = allocation.samples;
 
-    // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones. So where
-    // meeting times are spread out, and either they or the tails are long, time more of them.
-    let is_spread = schedule.burn_in >= (3 * meetings.quantile(0.5)).max(12);
-    let is_long = schedule.burn_in >= 40 || kurtosis > 5.0;
     schedule.patience = tuner.patience_for(allocation.replicas, schedule.patience);
-    if is_spread && is_long && options.runs(Check::Funnels) {
-        // With heavy tails they must be as quick as a main run's pairs would have to be.
-        let patience =
-            if is_heavy { slow_meeting(&meetings).min(schedule.patience) } else { schedule.patience };
+
+    // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
+    let stuck_mass = tuner.stuck_mass(warm_up, &moves)?;
+    let (median_time, burn_in) = (meetings.quantile(0.5), schedule.burn_in);
+    let signs = MeetingSigns { median_time, burn_in, kurtosis, has_heavy_quantity: is_heavy, stuck_mass };
+    let search_patience = match select::funnel_search(signs, options) {
+        FunnelSearch::Needless => None,
+        FunnelSearch::Patient => Some(schedule.patience),
+        FunnelSearch::Strict => Some(slow_meeting(&meetings).min(schedule.patience)),
+    };
+    if let Some(patience) = search_patience.filter(|_| options.runs(Check::Funnels)) {
         pilot(Schedule { patience, ..TIMING }, options.near_spread, options.funnel_pairs)?;
     }
     // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
@@ -116,7 +116,7 @@ pub(crate) fn plan(
         metropolis(schedule, (options.near_spread, ceiling), tuner.main_block_width(allocation.replicas));
     let mut plan =
         tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
-    plan.diagnostics = Some(measured);
+    plan.diagnostics = Some(Diagnostics { stuck_mass: Some(stuck_mass), ..diagnostics.clone() });
     if let Some(defect) = diagnostics.defect.filter(|_| tuner.requested != Method::Auto) {
         plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
     }

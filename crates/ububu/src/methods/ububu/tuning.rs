@@ -213,8 +213,15 @@ fn piloted(
     let mut halvings_left = if tuner.settings.step_size.is_some() { 0 } else { MOST_HALVINGS };
     loop {
         let langevin = short_chains(tuner, contracting, gradients)?;
-        let sum = tuner.pilot(&Sampler::Langevin(langevin), warm_up.setting(tuner, estimands), counts)?;
-        let pilot = Pilot::new(estimands, &sum, langevin.samples, decay);
+        let run = || -> Result<Pilot> {
+            let sum = tuner.pilot(&Sampler::Langevin(langevin), warm_up.setting(tuner, estimands), counts)?;
+            Ok(Pilot::new(estimands, &sum, langevin.samples, decay))
+        };
+        // One outlier can condemn a small pilot, and a halving triples the cost, so a second pilot must agree.
+        let mut pilot = run()?;
+        if pilot.is_too_coarse(tuner) {
+            pilot = run()?;
+        }
         if halvings_left == 0 || !pilot.is_too_coarse(tuner) {
             pilot.require_decay(tuner)?;
             return Ok((langevin, pilot));
