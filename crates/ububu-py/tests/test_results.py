@@ -147,7 +147,7 @@ def test_a_time_budget(time: object) -> None:
         ({"shard": "0/4"}, ValueError, "seed"),
         ({"shards": 4}, TypeError, "needs executor="),
         ({"method": "nuts"}, ValueError, "nuts.*coupled-hmc"),
-        ({"family": "normal"}, ValueError, "normal.*gaussian"),
+        ({"family": "gausian"}, ValueError, "gausian.*gaussian"),
         ({"estimate": {"a": "x"}}, TypeError, "estimate must be a string or a list"),
         ({"estimate": "a = exp(z)"}, ValueError, "z"),
         ({"json": "-"}, TypeError, "json must be the path of a file"),
