@@ -1,6 +1,6 @@
 //! Families of targets that are drawn afresh from a seed, so that no setting of the estimator can be fitted to them.
 //!
-//! One draw goes [`Draw`] → [`Fit`] → [`Score`], and the scores of many make a [`Verdict`].
+//! One draw goes `Draw` → [`Fit`] → [`Score`], and the scores of many make a [`Verdict`].
 
 pub mod gaussians;
 pub mod mixed;
