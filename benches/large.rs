@@ -117,8 +117,7 @@ impl Arguments {
         if let Some(budget) = self.nuts {
             // The peer is given a typical point to start from, and each of its draws counts as independent.
             let z = normals(1, target.dim());
-            let mut start = z.clone();
-            reference.unwhiten(&z, &mut start);
+            let start = reference.points_at(&z);
             let pace = pace_nuts(target, flat(&start), budget).map_err(|error| error.to_string())?;
             let later = &pace.gradients[pace.gradients.len() / 2..];
             let per_draw = later.iter().sum::<u64>() as f64 / later.len() as f64;

@@ -33,7 +33,12 @@ pub use sparse::SparseMatrix;
 pub use stream::{Purpose, Stream, StreamKey};
 pub use target::{Density, Target, Written};
 
-use ndarray::ArrayRef2;
+use ndarray::{Array2, ArrayRef2, Axis, aview1};
+
+/// One point as a block.
+pub fn single(point: &[f64]) -> Array2<f64> {
+    aview1(point).insert_axis(Axis(0)).to_owned()
+}
 
 /// A block's entries, chain after chain.
 ///

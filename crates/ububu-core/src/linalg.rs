@@ -64,6 +64,13 @@ pub fn solve_lower(lower: &ArrayRef2<f64>, columns: &mut ArrayRef2<f64>) {
     triangular_solve::solve_lower_triangular_in_place(view(lower), view_mut(columns), Par::Seq);
 }
 
+/// The inverse of a lower triangular matrix.
+pub fn invert_lower(lower: &ArrayRef2<f64>) -> Array2<f64> {
+    let mut inverse = Array2::eye(lower.nrows());
+    solve_lower(lower, &mut inverse);
+    inverse
+}
+
 /// `square`⁻¹ · `columns`, by elimination with pivoting.
 pub fn solve(square: &ArrayRef2<f64>, columns: &ArrayRef2<f64>) -> Array2<f64> {
     let dim = square.nrows();

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use self::low_rank::LowRank;
 pub use self::stored::ReferenceFormat1;
 use crate::factor::Shared;
-use crate::linalg::{cholesky, multiply, product, solve_lower};
+use crate::linalg::{cholesky, invert_lower, multiply, product, solve_lower};
 use crate::simd::vectorized;
-use crate::{Error, Result, flat, flat_mut, require, require_positive};
+use crate::{Error, Result, flat, flat_mut, require, require_positive, single};
 
 /// A Gaussian N(μ, LLᵀ) that approximates a target. Chains run in z, where x = μ + Lz.
 ///
@@ -57,9 +57,8 @@ impl Reference {
     pub fn from_precision(mean: Vec<f64>, precision: &ArrayRef2<f64>, sds: Vec<f64>) -> Result<Self> {
         // Factoring in reverse order makes the inverse transpose lower triangular, with no second factoring.
         let reversed = factor(&precision.slice(s![..;-1, ..;-1]), "precision")?;
-        let mut inverse = Array2::eye(reversed.nrows());
-        solve_lower(&reversed, &mut inverse);
-        let dense_block = inverse.t().slice(s![..;-1, ..;-1]).as_standard_layout().into_owned();
+        let dense_block =
+            invert_lower(&reversed).t().slice(s![..;-1, ..;-1]).as_standard_layout().into_owned();
         Self::from_parts(mean, dense_block, sds)
     }
 
@@ -164,6 +163,13 @@ impl Reference {
         }
     }
 
+    /// [`unwhiten`](Self::unwhiten), into a new block.
+    pub fn points_at(&self, z: &ArrayRef2<f64>) -> Array2<f64> {
+        let mut points = Array2::zeros(z.dim());
+        self.unwhiten(z, &mut points);
+        points
+    }
+
     /// z = L⁻¹(x − μ) for each row x.
     pub fn whiten(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
         let gaps = Array2::from_shape_fn(points.dim(), |(chain, i)| points[(chain, i)] - self.mean[i]);
@@ -190,8 +196,7 @@ impl Reference {
         require(inner.factor.is_none(), "the inner reference", "diagonal, dense or low-rank", "factored")?;
         let dim = self.dim();
         require(inner.dim() == dim, "the inner reference's dimension", &dim.to_string(), inner.dim())?;
-        let mut mean = Array2::zeros((1, self.dim()));
-        self.unwhiten(&ndarray::aview1(&inner.mean).insert_axis(ndarray::Axis(0)), &mut mean);
+        let mean = self.points_at(&single(&inner.mean));
         let dense = self.dense_dim().max(inner.dense_dim());
         let ((outer_block, outer_scales), (inner_block, inner_scales)) =
             (self.split(dense), inner.split(dense));

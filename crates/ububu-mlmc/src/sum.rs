@@ -137,7 +137,8 @@ impl<E> Sum<E> {
         1.0 / self.weighted().map(|(weight, stage)| weight * weight / stage.size()).sum::<f64>()
     }
 
-    pub(crate) fn total_weight(&self) -> f64 {
+    /// The sum of the stages' weights.
+    pub fn total_weight(&self) -> f64 {
         self.stages.iter().map(|stage| stage.weight).sum()
     }
 

@@ -3,9 +3,8 @@
 
 use std::sync::OnceLock;
 
-use ububu_core::ndarray::{Array2, ArrayView1, Axis};
 use ububu_core::optimiser::{Descent, End, descend};
-use ububu_core::{ModelError, Reference, Stream, Target, Whitened, flat};
+use ububu_core::{ModelError, Reference, Stream, Target, Whitened, flat, single};
 use ububu_dynamics::metropolis::{MetropolisChains, States, Trajectory};
 
 use crate::library::Instance;
@@ -80,7 +79,7 @@ impl Bulk {
         self.peak.get_or_init(|| {
             let reference = Reference::standard(self.dim());
             let potential = &mut Whitened::new(self, &reference);
-            descend(&block_of(&self.start), CLIMB, |_, _| false, potential).expect(NO_ERRORS).remove(0)
+            descend(&single(&self.start), CLIMB, |_, _| false, potential).expect(NO_ERRORS).remove(0)
         })
     }
 
@@ -100,7 +99,7 @@ impl Bulk {
     fn walk(&self, start: &[f64], sample: &mut Sample) {
         let reference = Reference::standard(self.dim());
         let potential = &mut Whitened::new(self, &reference);
-        let mut chain = MetropolisChains::new(States::new(block_of(start), potential).expect(NO_ERRORS));
+        let mut chain = MetropolisChains::new(States::new(single(start), potential).expect(NO_ERRORS));
         // The seed is fixed, since all the runs of a job must report the same values.
         let mut stream = Stream::from_seed(0);
         let mut step_size = 1.0;
@@ -116,10 +115,6 @@ impl Bulk {
             }
         }
     }
-}
-
-fn block_of(point: &[f64]) -> Array2<f64> {
-    ArrayView1::from(point).insert_axis(Axis(0)).to_owned()
 }
 
 const NO_ERRORS: &str = "this density returns no error";

@@ -96,10 +96,8 @@ impl<'a> Model<'a> {
         positions: &ArrayRef2<f64>,
         seeds: impl Iterator<Item = u64> + Clone,
     ) -> Result<Array2<f64>> {
-        let mut points = Array2::zeros(positions.dim());
         let mut values = Array2::zeros((positions.nrows(), self.names.len()));
-        reference.unwhiten(positions, &mut points);
-        self.evaluate(&points, seeds, &mut values, &mut Vec::new())?;
+        self.evaluate(&reference.points_at(positions), seeds, &mut values, &mut Vec::new())?;
         Ok(values)
     }
 

@@ -57,8 +57,7 @@ impl<F: Integrand> Sampler<F> {
                 pair[dim + i] = -pair[i];
             }
         }
-        let mut points = z.clone();
-        self.proposal.unwhiten(&z, &mut points);
+        let points = self.proposal.points_at(&z);
         for (draw, z) in z.rows().into_iter().enumerate() {
             let log_proposal = -0.5 * (FREEDOM + dim) as f64 * (z.dot(&z) / FREEDOM as f64).ln_1p();
             let log_density = (self.integrand)(row(&points, draw), &mut self.values);

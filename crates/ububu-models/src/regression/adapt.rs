@@ -7,7 +7,6 @@ use ndarray::{Array1, Array2, Axis, aview1};
 use ububu_core::linalg;
 
 use super::density::{Density, Likelihood};
-
 use super::expansion::Expansion;
 use super::fixed::{Law, Whitening};
 use super::joint::{Coefficients, Joint};
@@ -39,9 +38,13 @@ impl Density {
     /// The linear predictors that some parameters give.
     fn predictors(&self, parameters: &[f64]) -> Vec<f64> {
         let Likelihood::Rows(rows) = &self.likelihood else { return Vec::new() };
-        let fixed = (0..rows.design.count()).flat_map(|tile| rows.design.product(tile, parameters));
         let varying = |row| self.groups.iter().map(|term| term.effect_on(row, parameters)).sum::<f64>();
-        (0..rows.design.rows).zip(fixed).map(|(row, fixed)| fixed + varying(row)).collect()
+        rows.design
+            .times(parameters)
+            .into_iter()
+            .enumerate()
+            .map(|(row, fixed)| fixed + varying(row))
+            .collect()
     }
 
     /// Expands the likelihood about some linear predictors, if it is finite there. Returns the slowdown that the terms outside the joint map are likely to cause.
@@ -172,8 +175,7 @@ impl Density {
             slope.assign(&(coefficients(&x) - &origin));
             x[index] = 0.0;
         }
-        let mut inverse = Array2::eye(count);
-        linalg::solve_lower(&linalg::cholesky(&linalg::product(&slopes, &slopes.t()))?, &mut inverse);
+        let inverse = linalg::invert_lower(&linalg::cholesky(&linalg::product(&slopes, &slopes.t()))?);
         let solved = inverse.dot(&slopes.dot(&(wanted - origin))).dot(&inverse);
         x[..count].copy_from_slice(&solved.to_vec());
         Some(x)
@@ -183,8 +185,7 @@ impl Density {
     fn spread(&self, x: &[f64], variances: &Array1<f64>, components: &[usize]) -> Option<Whitening> {
         let count = self.scales().start;
         let lower = linalg::cholesky(&self.covariance(x, 0..count)?)?;
-        let mut inverse = Array2::eye(count);
-        linalg::solve_lower(&lower, &mut inverse);
+        let inverse = linalg::invert_lower(&lower);
         let growth = |&index: &usize| {
             let mut wider = x.to_vec();
             wider[index] += 0.5 * 2f64.ln();

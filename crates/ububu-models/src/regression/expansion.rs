@@ -16,7 +16,7 @@ use super::groups::{Groups, MOST_EFFECTS};
 use super::joint::{Coefficients, Joint};
 use super::quadratic::{Entry, Quadratic, RIDGE};
 use super::root::Root;
-use super::tiles::{ROWS, Tiles};
+use super::tiles::Tiles;
 
 /// Conjugate gradients stop when each residual has fallen by this much, or after so many steps. What they leave
 /// undone costs speed only.
@@ -106,20 +106,9 @@ impl Expansion {
 
     /// The likelihood's precision in the coefficients, with their pull at its right.
     fn in_coefficients(&self, design: &Tiles) -> Array2<f64> {
-        let (gram, mut spare) = (Gram::new(design), Vec::new());
-        let (mut sum, mut block) = (gram.start(), Array2::zeros((design.columns, design.columns + 1)));
-        for (tile, (weights, pulls)) in self.weights.chunks(ROWS).zip(self.pulls.chunks(ROWS)).enumerate() {
-            gram.add(
-                &mut sum,
-                tile,
-                &std::array::from_fn(|row| *weights.get(row).unwrap_or(&0.0)),
-                &mut spare,
-            );
-            for (column, strip) in design.tile(tile).iter().enumerate() {
-                block[(column, design.columns)] += ububu_core::simd::dot(&strip[..pulls.len()], pulls);
-            }
-        }
-        block.slice_mut(s![.., ..design.columns]).assign(&gram.finish(sum));
+        let mut block = Array2::zeros((design.columns, design.columns + 1));
+        block.slice_mut(s![.., ..design.columns]).assign(&Gram::new(design).weighted(&self.weights));
+        block.column_mut(design.columns).assign(&design.transposed_times(&self.pulls));
         block
     }
 }

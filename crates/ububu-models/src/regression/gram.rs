@@ -67,6 +67,17 @@ impl<'a> Gram<'a> {
         })
     }
 
+    /// Xᵀ diag(w) X, with one weight for each row.
+    pub fn weighted(&self, weights: &[f64]) -> Array2<f64> {
+        let (mut sum, mut spare) = (self.start(), Vec::new());
+        for (tile, weights) in weights.chunks(ROWS).enumerate() {
+            let mut strip = [0.0; ROWS];
+            strip[..weights.len()].copy_from_slice(weights);
+            self.add(&mut sum, tile, &strip, &mut spare);
+        }
+        self.finish(sum)
+    }
+
     /// XᵀX.
     pub fn unweighted(&self) -> Array2<f64> {
         let (mut sum, mut spare) = (self.start(), Vec::new());

@@ -51,8 +51,7 @@ impl Squares {
         sum.diag_mut().mapv_inplace(|entry| entry * (1.0 + 1e-10));
         let singular = || input!("the predictors or their priors are on scales too extreme to compute with");
         let lower = linalg::cholesky(&sum).ok_or_else(singular)?;
-        let mut inverse = Array2::eye(columns);
-        linalg::solve_lower(&lower, &mut inverse);
+        let inverse = linalg::invert_lower(&lower);
         let whitened = linalg::product(&linalg::product(&inverse, &gram), &inverse.t());
         let (shares, vectors) = linalg::symmetric_eigen(&whitened).ok_or_else(singular)?;
         let basis = linalg::product(&vectors.t(), &inverse);

@@ -3,8 +3,9 @@
 //! A tile is stored column by column, in the order the products read it, so nothing is packed at run time
 //! and the second product finds the tile in cache. The products are as good for one vector as for many.
 
+use ndarray::Array1;
 use pulp::Simd;
-use ububu_core::simd::{add_scaled, prefetch};
+use ububu_core::simd::{add_scaled, dot, prefetch};
 use ububu_core::{Result, memory};
 
 use super::rough::Rough;
@@ -89,6 +90,22 @@ impl Tiles {
             .iter()
             .zip(coefficients)
             .for_each(|(column, &factor)| add_scaled(&mut sums, factor, column));
+        sums
+    }
+
+    /// Xθ, over all the rows.
+    pub fn times(&self, coefficients: &[f64]) -> Vec<f64> {
+        (0..self.count()).flat_map(|tile| self.product(tile, coefficients)).take(self.rows).collect()
+    }
+
+    /// Xᵀv, with one value for each row.
+    pub fn transposed_times(&self, values: &[f64]) -> Array1<f64> {
+        let mut sums = Array1::zeros(self.columns);
+        for (tile, values) in values.chunks(ROWS).enumerate() {
+            for (sum, strip) in sums.iter_mut().zip(self.tile(tile)) {
+                *sum += dot(&strip[..values.len()], values);
+            }
+        }
         sums
     }
 

@@ -111,8 +111,7 @@ impl Tuner<'_> {
         for (index, mode) in modes.iter().enumerate() {
             let chains: Vec<_> = (index..BLOCK_WIDTH).step_by(modes.len()).collect();
             let states = self.starts_near(mode, chains.len())?;
-            let mut own = states.position.clone();
-            mode.reference.unwhiten(&states.position, &mut own);
+            let own = mode.reference.points_at(&states.position);
             for ((chain, point), energy) in
                 chains.into_iter().zip(own.axis_chunks_iter(Axis(0), 1)).zip(states.energy)
             {

@@ -2,11 +2,11 @@
 
 use ndarray::{Array2, Axis, s};
 use ububu_core::optimiser::{Descent, End, descend};
-use ububu_core::{Error, Reference, Result, flat, require};
+use ububu_core::{Error, Reference, Result, flat, require, single};
 use ububu_dynamics::metropolis::States;
 
 use super::low_rank::STRIDE;
-use crate::warm_up::{Check, Tuner, largest, single};
+use crate::warm_up::{Check, Tuner, largest};
 
 /// Budget: how often one search for a mode may pay for all the correlations.
 const MOST_CORRELATINGS: usize = 3;
@@ -170,8 +170,7 @@ impl Tuner<'_> {
 
 /// `reference` with its mean moved to a whitened position, unless that is so far out that squares would overflow.
 pub(super) fn shifted(reference: &Reference, position: &[f64]) -> Option<Reference> {
-    let mut mean = single(position);
-    reference.unwhiten(&single(position), &mut mean);
+    let mean = reference.points_at(&single(position));
     let is_in_range = mean.iter().all(|mean| mean.abs() < 1e100);
     reference.centred_at(flat(&mean).to_vec()).ok().filter(|_| is_in_range)
 }

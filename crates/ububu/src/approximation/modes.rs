@@ -192,13 +192,12 @@ impl Tuner<'_> {
     fn chains_escape(&self, mode: &Mode, heaviest: &Mode) -> Result<bool> {
         let (model, mut kind, mut stream) = (self.model, self.first_move(), self.stream("escape"));
         let mut chains = MetropolisChains::new(self.starts_near(mode, BLOCK_WIDTH)?);
-        let (mut points, mut has_escaped) = (chains.states.position.clone(), [false; BLOCK_WIDTH]);
+        let mut has_escaped = [false; BLOCK_WIDTH];
         self.scheduler.inline(|job| {
             let mut potential = model.potential(&mode.reference, job);
             for _ in 0..ESCAPE_ITERATIONS {
                 adapt(&mut chains, &mut kind, 1.0, &mut stream, &mut potential)?;
-                mode.reference.unwhiten(&chains.states.position, &mut points);
-                let places = heaviest.reference.whiten(&points);
+                let places = heaviest.reference.whiten(&mode.reference.points_at(&chains.states.position));
                 for (chain, has_escaped) in has_escaped.iter_mut().enumerate() {
                     let height = |mode: &Mode, z: &[f64]| mode.energy + 0.5 * dot(z, z);
                     *has_escaped |= height(heaviest, row(&places, chain))

@@ -5,7 +5,7 @@
 
 use ndarray::{Array2, ArrayRef2, Axis, s};
 use ububu_core::Reference;
-use ububu_core::linalg::{cholesky, map_eigenvalues, product, solve_lower, symmetric_eigen};
+use ububu_core::linalg::{cholesky, invert_lower, map_eigenvalues, product, symmetric_eigen};
 use ububu_dynamics::metropolis::States;
 
 use crate::warm_up::{Check, Tuner, largest};
@@ -113,8 +113,7 @@ fn balanced(spread: &ArrayRef2<f64>, pull: &ArrayRef2<f64>) -> Option<Array2<f64
     let factor = cholesky(pull)?;
     let root =
         map_eigenvalues(&product(&factor.t(), &product(spread, &factor)), &|value| value.max(0.0).sqrt())?;
-    let mut inverse = Array2::eye(factor.nrows());
-    solve_lower(&factor, &mut inverse);
+    let inverse = invert_lower(&factor);
     Some(product(&inverse.t(), &product(&root, &inverse)))
 }
 

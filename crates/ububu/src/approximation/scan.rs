@@ -4,10 +4,10 @@
 //! the density is far above the Gaussian's, there is mass that the Gaussian lacks, and those points become starts.
 
 use ndarray::{Array2, Axis, concatenate};
-use ububu_core::{Result, Written, flat_mut, require, row, row_mut};
+use ububu_core::{Result, Written, flat_mut, require, row, row_mut, single};
 
 use super::Mode;
-use crate::warm_up::{Tuner, single, with_opposites};
+use crate::warm_up::{Tuner, with_opposites};
 
 /// The scan is cut into this many bands of distance, and each gives starts of its own.
 const BANDS: usize = 4;

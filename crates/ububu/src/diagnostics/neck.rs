@@ -21,8 +21,7 @@ impl Tuner<'_> {
         let Some(mode) = &warm_up.mode else { return Ok(0.0) };
         let (model, reference) = (self.model, &warm_up.reference);
         let draws = self.draw("neck", self.options.sample_size.min(self.sample_limit()), 1.0);
-        let mut points = draws.clone();
-        mode.reference.unwhiten(&draws, &mut points);
+        let points = mode.reference.points_at(&draws);
         let mut states = self.evaluate(reference, &reference.whiten(&points))?;
 
         let log_total = reference.log_volume() - central_energy(&warm_up.sample);

@@ -98,9 +98,7 @@ impl Tuner<'_> {
             let quantity = quantities[ray % quantities.len()];
             let positions =
                 Array2::from_shape_fn((2, rays.ncols()), |(k, i)| radius(inner + k) * rays[(ray, i)]);
-            let mut points = positions.clone();
-            reference.unwhiten(&positions, &mut points);
-            let values = self.model.probe(&points, std::iter::repeat(0), f64::NAN);
+            let values = self.model.probe(&reference.points_at(&positions), std::iter::repeat(0), f64::NAN);
             // A random quantity's noise may by chance cancel its rise.
             let least = if self.model.is_random() { estimands.scales[quantity] } else { 0.0 };
             let [near, far] = [0, 1].map(|row| (values[(row, quantity)] - estimands.centres[quantity]).abs());

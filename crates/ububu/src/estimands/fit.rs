@@ -97,9 +97,7 @@ impl Estimands {
         reference: &Reference,
         positions: &ArrayRef2<f64>,
     ) -> Result<()> {
-        let mut points = positions.to_owned();
-        reference.unwhiten(positions, &mut points);
-        for (quantity, jump) in model.jumps(&points)?.into_iter().enumerate() {
+        for (quantity, jump) in model.jumps(&reference.points_at(positions))?.into_iter().enumerate() {
             self.jumps[quantity] =
                 if model.indicators[quantity] { 0.0 } else { jump / self.scales[quantity] };
         }

@@ -65,7 +65,7 @@ impl Forecast {
             stage.weight * (5.0 - first_unchecked as f64).exp2()
         };
         // Every stage leans on the same forecast, so their errors add up, each by its weight.
-        let total: f64 = sum.stages().iter().map(|stage| stage.weight).sum();
-        self.squared_errors[output] * (sum.stages().iter().map(share).sum::<f64>() / total).powi(2)
+        self.squared_errors[output]
+            * (sum.stages().iter().map(share).sum::<f64>() / sum.total_weight()).powi(2)
     }
 }

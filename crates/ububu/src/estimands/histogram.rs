@@ -75,8 +75,7 @@ impl Histogram {
         let (quantities, samples) = (plan.estimands.len(), plan.sampler.samples() as f64);
         let draws = sum.stages().iter().map(Stage::size).sum::<f64>() * samples * f64::from(shards);
         let depth = 1 + (1..).take_while(|&level| draws * plan.law.share(level) >= 300.0).count();
-        let (mut all, total) =
-            (Self::new(quantities), sum.stages().iter().map(|stage| stage.weight).sum::<f64>());
+        let (mut all, total) = (Self::new(quantities), sum.total_weight());
         for stage in sum.stages() {
             for level in stage.levels.iter().take(depth) {
                 all.absorb(stage.weight / total / level.expected(), &level.extra.1.histogram);

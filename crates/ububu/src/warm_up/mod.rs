@@ -12,7 +12,7 @@ mod tuner;
 
 use ndarray::s;
 pub(crate) use options::{Check, Options};
-pub(crate) use tuner::{Tuner, joined, largest, single, smallest, with_opposites};
+pub(crate) use tuner::{Tuner, joined, largest, smallest, with_opposites};
 use ububu_core::{Potential, Reference, Result};
 use ububu_dynamics::metropolis::States;
 
@@ -37,8 +37,6 @@ pub(crate) struct WarmUp {
     pub diagnostics: Diagnostics,
     /// How UBUBU's first choice of dynamics contracts.
     pub contraction: Contraction,
-    /// Whether the target has a rough gradient whose errors are too small to matter.
-    pub has_rough_gradient: bool,
 }
 
 impl WarmUp {
@@ -79,9 +77,13 @@ impl WarmUp {
             mode: mode.filter(|_| is_from_chains),
             estimands,
             diagnostics: diagnostics.clone(),
-            has_rough_gradient: contraction.probe.is_rough,
             contraction,
         })
+    }
+
+    /// Whether the target has a rough gradient whose errors are too small to matter.
+    pub fn has_rough_gradient(&self) -> bool {
+        self.contraction.probe.is_rough
     }
 
     /// What a pilot's chains need.

@@ -106,11 +106,6 @@ pub(crate) fn joined(blocks: &[States]) -> States {
     }
 }
 
-/// One point as a block.
-pub(crate) fn single(point: &[f64]) -> Array2<f64> {
-    ndarray::aview1(point).insert_axis(Axis(0)).to_owned()
-}
-
 /// The largest of some numbers that are not negative.
 pub(crate) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
     values.into_iter().fold(0.0, f64::max)

@@ -10,7 +10,7 @@ use ububu_core::simd::dot;
 use crate::regression::family::{Family, Link};
 use crate::regression::gram::Gram;
 use crate::regression::groups::Groups;
-use crate::regression::tiles::{ROWS, Tiles};
+use crate::regression::tiles::Tiles;
 
 const MOST_ITERATIONS: usize = 25;
 /// The coefficients have settled once a step is shorter than this many sds. Under separation the sds grow as they go.
@@ -191,7 +191,8 @@ impl<'a> Pilot<'a> {
         let (mut slopes, weights): (Vec<f64>, Vec<f64>) =
             self.scores().map(|score| (score.slope, score.weight)).unzip();
         let predictors = |coefficients: &Array1<f64>| -> Vec<f64> {
-            product(design, coefficients)
+            design
+                .times(&coefficients.to_vec())
                 .into_iter()
                 .enumerate()
                 .map(|(row, sum)| sum + sample.offset(row))
@@ -204,7 +205,7 @@ impl<'a> Pilot<'a> {
             }
         }
         let (mut gradient, mut precision) =
-            (transposed_product(design, &slopes), weighted_gram(design, &weights));
+            (design.transposed_times(&slopes), Gram::new(design).weighted(&weights));
         for j in 0..design.columns {
             gradient[j] += (centres[j] - self.coefficients[j]) / sds[j].powi(2);
             // The last term keeps redundant columns from making it singular in floating point.
@@ -213,7 +214,8 @@ impl<'a> Pilot<'a> {
         self.covariance = inverse(&precision)?;
         self.weights = weights;
         let step = self.covariance.dot(&gradient);
-        let reach = product(design, &step).into_iter().fold(0.0, |most: f64, change| most.max(change.abs()));
+        let reach =
+            design.times(&step.to_vec()).into_iter().fold(0.0, |most: f64, change| most.max(change.abs()));
         let fraction = if is_first { 1.0 } else { (sample.longest_step() / reach).min(1.0) };
         self.coefficients.scaled_add(fraction, &step);
         self.eta = predictors(&self.coefficients);
@@ -281,7 +283,7 @@ impl<'a> Pilot<'a> {
     /// The variance of a weighted sum of the coefficients, with what the varying effects add to it.
     pub fn variance_along(&self, weights: &Array1<f64>) -> f64 {
         let direction = self.covariance.dot(weights);
-        let influences = product(self.sample.design, &direction);
+        let influences = self.sample.design.times(&direction.to_vec());
         let mut variance = weights.dot(&direction);
         for effect in &self.effects {
             let mut sums = vec![0.0; effect.values.len()];
@@ -339,11 +341,10 @@ fn effects_of(term: &Groups, is_centred: bool) -> Option<Vec<Effect<'_>>> {
     let mut gram = Gram::new(&term.columns).unweighted() / term.columns.rows as f64;
     // The ridge allows for redundant columns.
     gram.diag_mut().mapv_inplace(|entry| entry + 1e-12);
-    let mut basis = Array2::eye(term.columns.columns);
-    linalg::solve_lower(&linalg::cholesky(&gram)?, &mut basis);
+    let basis = linalg::invert_lower(&linalg::cholesky(&gram)?);
     let effect = |(k, shares): (usize, ndarray::ArrayView1<f64>)| Effect {
         codes: &term.codes,
-        column: product(&term.columns, &shares.to_owned()),
+        column: term.columns.times(&shares.to_vec()),
         values: vec![0.0; term.count],
         variance: 1.0,
         degrees: 0.0,
@@ -355,36 +356,6 @@ fn effects_of(term: &Groups, is_centred: bool) -> Option<Vec<Effect<'_>>> {
 
 /// The inverse of a positive definite matrix.
 pub(super) fn inverse(matrix: &Array2<f64>) -> Option<Array2<f64>> {
-    let mut root = Array2::eye(matrix.nrows());
-    linalg::solve_lower(&linalg::cholesky(matrix)?, &mut root);
+    let root = linalg::invert_lower(&linalg::cholesky(matrix)?);
     Some(linalg::product(&root.t(), &root))
-}
-
-/// Xθ.
-pub(super) fn product(design: &Tiles, coefficients: &Array1<f64>) -> Vec<f64> {
-    let coefficients = coefficients.to_vec();
-    (0..design.count()).flat_map(|tile| design.product(tile, &coefficients)).take(design.rows).collect()
-}
-
-/// Xᵀv.
-pub(super) fn transposed_product(design: &Tiles, values: &[f64]) -> Array1<f64> {
-    let mut sums = Array1::zeros(design.columns);
-    for (tile, values) in values.chunks(ROWS).enumerate() {
-        sums.iter_mut()
-            .zip(design.tile(tile))
-            .for_each(|(sum, strip)| *sum += dot(&strip[..values.len()], values));
-    }
-    sums
-}
-
-/// Xᵀ diag(w) X.
-fn weighted_gram(design: &Tiles, weights: &[f64]) -> Array2<f64> {
-    let gram = Gram::new(design);
-    let (mut sum, mut spare) = (gram.start(), Vec::new());
-    for (tile, weights) in weights.chunks(ROWS).enumerate() {
-        let mut strip = [0.0; ROWS];
-        strip[..weights.len()].copy_from_slice(weights);
-        gram.add(&mut sum, tile, &strip, &mut spare);
-    }
-    gram.finish(sum)
 }

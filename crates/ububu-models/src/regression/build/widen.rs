@@ -11,7 +11,7 @@ use ndarray::{Array1, Array2, aview1, s};
 use ububu_core::{Result, linalg};
 
 use super::DEFAULT_WIDTH;
-use super::pilot::{Pilot, Sample, Scale, inverse, product, transposed_product};
+use super::pilot::{Pilot, Sample, Scale, inverse};
 use crate::message::{input, listed};
 use crate::regression::family::Family;
 use crate::regression::gram::Gram;
@@ -84,7 +84,7 @@ fn for_predictor(
     let Some(pilot) = Pilot::fit(sample, &centres, &sds) else { return Ok(Vec::new()) };
     for direction in &spans.lost {
         let involved = Vec::from_iter((0..usual.len()).filter(|&j| direction[j].abs() > 1e-3));
-        let column = product(sample.design, direction);
+        let column = sample.design.times(&direction.to_vec());
         if involved.iter().all(|j| is_default(coefficients.start + j))
             && column.iter().any(|entry| entry.abs() > ZERO)
             && pilot.score_test(&column).abs() > CLEAR
@@ -160,7 +160,7 @@ impl Spans {
             return spans;
         };
         if !sample.intercept {
-            spans.constant = inverse.dot(&transposed_product(design, &vec![1.0 / rows as f64; rows]));
+            spans.constant = inverse.dot(&design.transposed_times(&vec![1.0 / rows as f64; rows]));
         }
         if !is_saturated {
             spans.inflations = inverse.diag().to_owned();

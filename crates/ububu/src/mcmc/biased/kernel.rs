@@ -146,8 +146,7 @@ impl<S: Iterator<Item = f64>> Walk for Diffusion<'_, S> {
         potential.evaluate(positions, gradients, None)?;
         stream.fill_normal(flat_mut(noise));
         if let Some((target, reference)) = self.curvature {
-            let mut points = Array2::zeros(positions.dim());
-            reference.unwhiten(positions, &mut points);
+            let points = reference.points_at(positions);
             for chain in 0..points.nrows() {
                 let hessian = whitened_hessian(target, reference, row(&points, chain), "Ozaki's step")?;
                 let (gradient, noise) = (row(gradients, chain), row(noise, chain));

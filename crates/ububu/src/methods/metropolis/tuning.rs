@@ -1,4 +1,4 @@
-use ndarray::s;
+use ndarray::{Array2, s};
 use ububu_core::Result;
 use ububu_coupling::{Meetings, Schedule};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
@@ -10,7 +10,7 @@ use crate::estimands::Kind;
 use crate::methods::Extra;
 use crate::methods::allocation::Needs;
 use crate::select::{self, Attempt, FunnelSearch, MeetingSigns};
-use crate::warm_up::{Check, Tuner, WarmUp, largest, single, smallest};
+use crate::warm_up::{Check, Tuner, WarmUp, largest, smallest};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
@@ -46,7 +46,7 @@ pub(crate) fn plan(
     let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
     // Starts are drawn in towards the reference's mean. If that is itself too high, the warm-up's chains lay on two
     // sides of a barrier, and every start would fall to one of them.
-    if tuner.evaluate(&warm_up.reference, &single(&vec![0.0; tuner.model.dim()]))?.energy[0] > ceiling {
+    if tuner.evaluate(&warm_up.reference, &Array2::zeros((1, tuner.model.dim())))?.energy[0] > ceiling {
         return Err(Diagnosis::SeparateModes.into());
     }
     // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
@@ -67,7 +67,7 @@ pub(crate) fn plan(
             start_spread,
             start_ceiling,
             uses_gradient_controls,
-            uses_rough_gradient: warm_up.has_rough_gradient,
+            uses_rough_gradient: warm_up.has_rough_gradient(),
             block_width,
         })
     };
@@ -161,7 +161,7 @@ fn tuned_move(tuner: &Tuner<'_>, warm_up: &WarmUp, proposal: Proposal) -> Result
     let starts =
         (1..=BLOCKS).map(|block| (block * half - BLOCK_WIDTH..block * half, tuner.stream("step size")));
     let step_sizes = tuner.scheduler.map(starts, |(rows, mut stream), job| {
-        let mut potential = model.potential(&warm_up.reference, job).rough(warm_up.has_rough_gradient);
+        let mut potential = model.potential(&warm_up.reference, job).rough(warm_up.has_rough_gradient());
         let states = States::new(warm_up.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
         let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
         for iteration in 0..16 {

@@ -27,7 +27,7 @@ pub(super) struct Contracting {
 pub(crate) fn plan(tuner: &Tuner<'_>, warm_up: &WarmUp) -> Result<Plan> {
     let contracting = contracting(tuner, warm_up)?;
     // A rough gradient at level 0 keeps the full order.
-    let gradients = if warm_up.has_rough_gradient { Gradients::RoughFirst } else { Gradients::Exact };
+    let gradients = if warm_up.has_rough_gradient() { Gradients::RoughFirst } else { Gradients::Exact };
     match unpiloted(tuner, warm_up, contracting, gradients)? {
         Some(plan) => Ok(plan),
         None => plan_with(tuner, warm_up, contracting, gradients),
