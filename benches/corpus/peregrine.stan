@@ -1,0 +1,19 @@
+// Yearly counts of falcons, with a cubic trend and overdispersion. Centred, with flat priors in a box.
+data {
+  int<lower=1> n;
+  array[n] int<lower=0> C;
+  vector[n] year;
+}
+transformed data {
+  vector[n] squared = square(year);
+  vector[n] cubed = squared .* year;
+}
+parameters {
+  vector<lower=-20, upper=20>[4] beta;
+  real<lower=0, upper=5> sigma;
+  vector[n] epsilon;
+}
+model {
+  epsilon ~ normal(0, sigma);
+  C ~ poisson_log(beta[1] + beta[2] * year + beta[3] * squared + beta[4] * cubed + epsilon);
+}

@@ -1,0 +1,27 @@
+// The posterior of radon-intercepts.stan, non-centred.
+data {
+  int<lower=1> N;
+  int<lower=1> J;
+  array[N] int<lower=1, upper=J> county_idx;
+  vector[N] log_uppm;
+  vector[N] floor_measure;
+  vector[N] log_radon;
+}
+parameters {
+  real mu;
+  real<lower=0> tau;
+  vector[J] z;
+  vector[2] beta;
+  real<lower=0> sigma;
+}
+transformed parameters {
+  vector[J] alpha = mu + tau * z;
+}
+model {
+  mu ~ normal(0, 10);
+  tau ~ std_normal();
+  z ~ std_normal();
+  beta ~ normal(0, 10);
+  sigma ~ std_normal();
+  log_radon ~ normal(alpha[county_idx] + beta[1] * log_uppm + beta[2] * floor_measure, sigma);
+}
