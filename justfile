@@ -57,9 +57,13 @@ slurm profile="release":
     cargo build --workspace --bin ububu --profile {{ quote(profile) }}
     tests/slurm.sh "${CARGO_TARGET_DIR:-target}"/{{ quote(replace(profile, "dev", "debug")) }}/ububu
 
-# Run one benchmark: nuts, stan, scaling, cores, checkpoints, memory, kernels, tables, large or reproduce.
+# Run one benchmark: nuts, scaling, cores, checkpoints, memory, kernels, tables, large or reproduce.
 bench name="nuts" *options:
     shift; cargo bench -p ububu-benches --bench {{ quote(name) }} -- "$@"
+
+# Race nuts-rs on the corpus of Stan programs, or on a folder of your own; see `just corpus --help`.
+corpus *options:
+    cargo bench -p ububu-benches --bench corpus -- "$@"
 
 # Race nuts-rs, NumPyro and BlackJAX, into target/race. UBUBU_PEERS names a venv that already has the peers.
 race *options:

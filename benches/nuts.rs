@@ -45,5 +45,5 @@ fn main() -> ExitCode {
 
 fn compare(target: &dyn Target, seeds: u64, alone: bool) -> Result<String, String> {
     let ours = time_ububu(target, PRECISION, seeds)?;
-    Ok(if alone { ours.cells() } else { Peer::time(target, [seeds; 2])?.cells(&ours, PRECISION) })
+    Ok(if alone { ours.cells() } else { Peer::time(target, seeds)?.cells(&ours, PRECISION) })
 }

@@ -1,6 +1,7 @@
 //! Benchmarks against peers and published figures.
 
 pub mod compare;
+pub mod corpus;
 pub mod large;
 pub mod problems;
 pub mod race;

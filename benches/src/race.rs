@@ -9,21 +9,18 @@ use ndarray::{Array1, Array2};
 use serde_json::{Value, json};
 use ububu::base::Stream;
 use ububu::base::linalg::{cholesky, product};
-use ububu::{Estimates, ModelError, Target};
+use ububu::{ModelError, Target};
 use ububu_models::Family::{Bernoulli, Poisson};
 use ububu_models::{Regression, Table};
 use ububu_tests::generated::Recipe;
-use ububu_tests::statistics::largest;
 
-use crate::compare::{Peer, cost_of, run_ububu, spread_of};
+use crate::compare::{LEAST_FOR_SPREAD, Peer, Run, cost_of, error_of, run_ububu};
 use crate::problems::{LOGISTIC, Problem, problems};
 use crate::timing::gradient_seconds;
 
 const PRECISIONS: [f64; 3] = [0.03, 0.01, 0.001];
 /// The problems whose data are drawn afresh for each race.
 const FRESH: [&str; 5] = ["logistic-500", "poisson", "binomial", "poisson-100k", "logistic-1m"];
-/// With fewer seeds than this a spread says little, so the runs' own standard errors stand in for it.
-const LEAST_FOR_SPREAD: usize = 8;
 
 /// A problem in the race.
 pub struct Entry {
@@ -78,19 +75,18 @@ impl Entry {
         for precision in PRECISIONS {
             finest = self.repeat(target, precision, effort)?;
             let has_spread = finest.len() >= LEAST_FOR_SPREAD;
-            let error = if has_spread { spread_of(&finest) } else { claimed_error(&finest) };
-            let cost = cost_of(&finest, precision, error);
+            let cost = cost_of(&finest, precision, error_of(&finest));
             ours.push(json!({ "cost": cost, "seeds": finest.len(), "has_spread": has_spread }));
         }
         let chains = (self.problem.seeds as f64 * effort) as u64;
-        let nuts = self.twin.is_none().then(|| Peer::time(target, [chains; 2])).transpose()?;
+        let nuts = self.twin.is_none().then(|| Peer::time(target, chains)).transpose()?;
         Ok(Some(json!({
             "name": name,
             "is_fresh": is_fresh,
             "twin": self.twin,
             "model": model,
             "probes": probes(target)?,
-            "reference": finest[0].0.quantities,
+            "reference": finest[0].estimates.quantities,
             "precisions": PRECISIONS,
             "ububu": ours,
             "nuts": nuts.map(|nuts| PRECISIONS.map(|precision| nuts.costs(precision))),
@@ -99,12 +95,7 @@ impl Entry {
     }
 
     /// Runs the problem's seeds, or as many as start within ten seconds times the `effort`.
-    fn repeat(
-        &self,
-        target: &dyn Target,
-        precision: f64,
-        effort: f64,
-    ) -> Result<Vec<(Estimates, f64)>, String> {
+    fn repeat(&self, target: &dyn Target, precision: f64, effort: f64) -> Result<Vec<Run>, String> {
         let (clock, mut runs) = (Instant::now(), Vec::new());
         for seed in 1..=(self.problem.seeds as f64 * effort).ceil() as u64 {
             runs.push(run_ububu(target, precision, seed)?);
@@ -114,12 +105,6 @@ impl Entry {
         }
         Ok(runs)
     }
-}
-
-/// The root mean square of each run's worst standard error, in posterior sds.
-fn claimed_error(runs: &[(Estimates, f64)]) -> f64 {
-    let worst = |run: &Estimates| largest(run.quantities.iter().map(|one| one.se.max(one.sd_se) / one.sd));
-    (runs.iter().map(|run| worst(&run.0).powi(2)).sum::<f64>() / runs.len() as f64).sqrt()
 }
 
 /// Writes the numeric columns end to end as little-endian floats, and gives their names.

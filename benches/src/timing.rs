@@ -29,12 +29,21 @@ pub fn gradient_seconds(target: &dyn Target, width: usize, with_density: bool, r
 }
 
 /// The CPU time of the calling thread so far, which leaves out the time given to other work.
-#[allow(unsafe_code)]
 pub fn thread_seconds() -> f64 {
+    read_clock(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// The CPU time of all the process's threads so far.
+pub fn cpu_seconds() -> f64 {
+    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+#[allow(unsafe_code)]
+fn read_clock(clock: libc::clockid_t) -> f64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: a foreign call that writes only to `time`.
-    let status = unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
-    assert_eq!(status, 0, "the system has a clock for each thread");
+    let status = unsafe { libc::clock_gettime(clock, &mut time) };
+    assert_eq!(status, 0, "the system has clocks of CPU time");
     time.tv_sec as f64 + 1e-9 * time.tv_nsec as f64
 }
 
@@ -43,14 +52,4 @@ pub fn peak_memory() -> Option<f64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:"))?;
     Some(1024.0 * line.trim_end_matches("kB").trim().parse::<f64>().ok()?)
-}
-
-/// The CPU time of all the process's threads so far, to a hundredth of a second. NaN except on Linux.
-pub fn cpu_seconds() -> f64 {
-    let ticks = || {
-        let status = std::fs::read_to_string("/proc/self/stat").ok()?;
-        let fields = status.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
-        fields.map(|field| field.parse::<f64>().ok()).sum::<Option<f64>>()
-    };
-    ticks().map_or(f64::NAN, |ticks| ticks / 100.0)
 }

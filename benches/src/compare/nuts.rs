@@ -1,6 +1,7 @@
 //! nuts-rs on one of our targets, through the same gradient code.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::time::Instant;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
@@ -8,24 +9,28 @@ use nuts_rs::{
     Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, LowRankNutsSettings,
     Settings,
 };
+use rand::RngExt;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
 use ububu::Target;
-use ububu::base::{Stream, row_mut};
+use ububu::base::Stream;
 use ububu_tests::truth::names;
 
 use super::spread::{Sample, worst_error};
-use super::{Cost, average};
-use crate::timing::cpu_seconds;
+use super::{Cost, average, is_constant};
+use crate::timing::{cpu_seconds, thread_seconds};
 
 /// Draws kept from each chain.
-const DRAWS: usize = 2000;
+pub const DRAWS: usize = 2000;
 const BATCH: usize = 40;
+/// These many chains run whatever they cost, so that there is a spread.
+const FEWEST_CHAINS: u64 = 4;
 /// nuts-rs refuses a start with a zero in the gradient, so chains start this close to ours and not on it.
 const JITTER: f64 = 1e-3;
 
 /// The peer's two adapted mass matrices, each with its default warm-up.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Metric {
     /// Diagonal.
     Diagonal,
@@ -33,19 +38,51 @@ pub enum Metric {
     LowRank,
 }
 
-/// Runs one chain for each seed, one on each core at a time.
-pub fn time_nuts(target: &dyn Target, metric: Metric, seeds: u64) -> Result<Measured, String> {
-    let run = |seed| match metric {
-        Metric::Diagonal => run_chain(target, DiagNutsSettings::default(), seed),
-        Metric::LowRank => run_chain(target, LowRankNutsSettings::default(), seed),
+impl fmt::Display for Metric {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Diagonal => "diagonal",
+            Self::LowRank => "low rank",
+        })
+    }
+}
+
+/// What measuring one metric may take.
+#[derive(Clone, Copy)]
+pub struct Budget {
+    /// The most chains.
+    pub chains: u64,
+    /// The CPU seconds after which no more chains start.
+    pub seconds: f64,
+    /// The CPU seconds after which a chain has failed.
+    pub chain_seconds: f64,
+}
+
+/// Runs independent chains, one on each core at a time.
+pub fn time_nuts(target: &dyn Target, metric: Metric, budget: Budget) -> Result<Measured, String> {
+    let limit = budget.chain_seconds;
+    let run = |seed| {
+        let chain = match metric {
+            Metric::Diagonal => run_chain(target, DiagNutsSettings::default(), seed, DRAWS, limit),
+            Metric::LowRank => run_chain(target, LowRankNutsSettings::default(), seed, DRAWS, limit),
+        };
+        match chain {
+            Ok(chain) if chain.values.nrows() == DRAWS => Ok(chain),
+            Ok(_) => Err(format!("a chain of nuts-rs took over {limit} CPU seconds")),
+            Err(error) => Err(format!("nuts-rs failed: {error}")),
+        }
     };
-    let chains = (1..=seeds).into_par_iter().map(run).collect::<Result<Vec<_>, _>>();
-    let chains = chains.map_err(|error| format!("nuts-rs failed: {error}"))?;
+    let end = cpu_seconds() + budget.seconds;
+    let seeds = (1..=budget.chains).take_while(|&seed| seed <= FEWEST_CHAINS || cpu_seconds() < end);
+    let chains = seeds.par_bridge().map(run).collect::<Result<Vec<_>, _>>()?;
 
     let mut summaries = Vec::new();
     for index in 0..chains[0].values.ncols() {
         let all = || chains.iter().flat_map(|chain| chain.values.column(index));
         let (mean, sd) = (all().mean(), all().std_dev());
+        if is_constant(mean, sd) {
+            continue;
+        }
         // To first order, an sd's error in sds is half that of the standardised square.
         for moment in [|z| z, |z| 0.5 * z * z] as [fn(f64) -> f64; 2] {
             let sample = |chain: &Draws| {
@@ -61,66 +98,132 @@ pub fn time_nuts(target: &dyn Target, metric: Metric, seeds: u64) -> Result<Meas
     }
     Ok(Measured {
         metric,
+        chains: chains.len(),
+        divergences: chains.iter().map(|chain| chain.divergences).sum(),
         error: worst_error(&summaries),
-        seconds: [0, 1].map(|part| average(&chains, |chain| chain.seconds[part])),
-        gradients: [0, 1].map(|part| average(&chains, |chain| chain.gradients[part])),
+        warm_up: Spent::mean(&chains, |chain| chain.warm_up),
+        sampling: Spent::mean(&chains, |chain| chain.sampling),
     })
 }
 
-/// The error of one chain, and the mean costs of its warm-up and then of its draws.
+/// The cost of one phase of a chain.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Spent {
+    seconds: f64,
+    cpu_seconds: f64,
+    gradients: f64,
+}
+
+impl Spent {
+    fn mean(chains: &[Draws], phase: fn(&Draws) -> Self) -> Self {
+        Self {
+            seconds: average(chains, |chain| phase(chain).seconds),
+            cpu_seconds: average(chains, |chain| phase(chain).cpu_seconds),
+            gradients: average(chains, |chain| phase(chain).gradients),
+        }
+    }
+}
+
+/// The error of one chain, and its mean costs.
+#[derive(Serialize, Deserialize)]
 pub struct Measured {
     metric: Metric,
+    /// The number of chains that were run.
+    pub chains: usize,
+    /// The divergences after warm-up, over all of them.
+    pub divergences: usize,
     error: f64,
-    seconds: [f64; 2],
-    gradients: [f64; 2],
+    warm_up: Spent,
+    sampling: Spent,
 }
 
 impl Measured {
     /// The cost of one chain per core, each warming up and then drawing its share of what the precision needs.
     pub fn cost(&self, precision: f64) -> Cost {
+        let Self { warm_up, sampling, .. } = self;
         let cores = rayon::current_num_threads() as f64;
         let lengths = (self.error / precision).powi(2) / cores;
         Cost {
-            seconds: self.seconds[0] + lengths * self.seconds[1],
-            gradients: cores * (self.gradients[0] + lengths * self.gradients[1]),
+            seconds: warm_up.seconds + lengths * sampling.seconds,
+            cpu_seconds: cores * (warm_up.cpu_seconds + lengths * sampling.cpu_seconds),
+            gradients: cores * (warm_up.gradients + lengths * sampling.gradients),
             error: self.error,
-            label: match self.metric {
-                Metric::Diagonal => "diagonal".into(),
-                Metric::LowRank => "low rank".into(),
-            },
+            label: self.metric.to_string(),
         }
     }
 }
 
-/// One chain's quantities, with the costs of its warm-up and then of its draws.
-struct Draws {
-    values: Array2<f64>,
-    seconds: [f64; 2],
-    gradients: [f64; 2],
+/// One chain after its warm-up.
+pub struct Draws {
+    /// The quantities, with a row for each draw.
+    pub values: Array2<f64>,
+    /// How many of those draws diverged.
+    pub divergences: usize,
+    warm_up: Spent,
+    sampling: Spent,
 }
 
-fn run_chain(target: &dyn Target, settings: impl Settings, seed: u64) -> Result<Draws, ububu::ModelError> {
-    let mut values = Array2::zeros((DRAWS, names(target).len()));
-    let (mut stream, mut gradients) = (Stream::from_seed(seed), [0.0; 2]);
-    let start: Vec<f64> = target.initial_point().iter().map(|x| x + JITTER * stream.normal()).collect();
+/// The clocks of one phase of a chain.
+struct Stopwatch {
+    wall: Instant,
+    cpu: f64,
+    gradients: u64,
+}
 
-    let clock = Instant::now();
+impl Stopwatch {
+    fn start() -> Self {
+        Self { wall: Instant::now(), cpu: thread_seconds(), gradients: 0 }
+    }
+
+    fn stop(self) -> Spent {
+        Spent {
+            seconds: self.wall.elapsed().as_secs_f64(),
+            cpu_seconds: thread_seconds() - self.cpu,
+            gradients: self.gradients as f64,
+        }
+    }
+}
+
+/// Warms up and then keeps this many `draws`, or fewer if the whole chain takes over this many CPU `seconds`.
+pub fn run_chain(
+    target: &dyn Target,
+    settings: impl Settings,
+    seed: u64,
+    draws: usize,
+    seconds: f64,
+) -> Result<Draws, ububu::ModelError> {
+    let width = names(target).len();
+    let (mut values, mut divergences) = (vec![0.0; draws * width], 0);
+    let mut stream = Stream::from_seed(seed);
+    let start: Vec<f64> = target.initial_point().iter().map(|x| x + JITTER * stream.normal()).collect();
+    // Reading this clock is a system call, which would be a fair part of a cheap draw.
+    let end = thread_seconds() + seconds;
+    let has_time = |draw: &usize| !draw.is_multiple_of(BATCH) || thread_seconds() < end;
+
+    let mut watch = Stopwatch::start();
     let math = CpuMath::new(Model { target, scratch: Vec::new() });
     let mut chain = settings.new_chain(0, math, stream.generator())?;
     chain.set_position(&start)?;
-    for _ in 0..settings.hint_num_tune() {
-        gradients[0] += chain.draw()?.1.num_gradients as f64;
+    for _ in (0..settings.hint_num_tune()).take_while(has_time) {
+        watch.gradients += chain.draw()?.1.num_gradients;
     }
-    let warm_up = clock.elapsed().as_secs_f64();
-    for draw in 0..DRAWS {
+    let warm_up = watch.stop();
+
+    let (mut watch, mut kept) = (Stopwatch::start(), 0);
+    while kept < draws && has_time(&kept) {
         let (point, progress) = chain.draw()?;
-        gradients[1] += progress.num_gradients as f64;
+        watch.gradients += progress.num_gradients;
+        divergences += usize::from(progress.diverging);
+        let row = &mut values[kept * width..][..width];
         match target.quantities() {
-            Some(quantities) => quantities.evaluate(&point, row_mut(&mut values, draw))?,
-            None => row_mut(&mut values, draw).copy_from_slice(&point),
+            Some(quantities) => quantities.evaluate_seeded(&point, stream.generator().random(), row)?,
+            None => row.copy_from_slice(&point),
         }
+        kept += 1;
     }
-    Ok(Draws { values, seconds: [warm_up, clock.elapsed().as_secs_f64() - warm_up], gradients })
+    let sampling = watch.stop();
+    values.truncate(kept * width);
+    Ok(Draws { values: Array2::from_shape_vec((kept, width), values)?, divergences, warm_up, sampling })
 }
 
 /// What one draw of nuts-rs costs, on a model too large for a whole run.

@@ -1,0 +1,78 @@
+//! ububu and nuts-rs side by side on a folder of Stan programs. `corpus/README.md` gives the method.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use ububu_benches::corpus::{self, Result, Rules, in_repository};
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Task {
+    /// Time both sides.
+    Race,
+    /// Only gather the corpus into the folder.
+    Assemble,
+    /// Only measure nuts-rs, into NAME.nuts.json.
+    Peer,
+    /// Write NAME.reference.json, from long runs of nuts-rs on NAME.reference.stan, or else on NAME.stan.
+    References,
+    /// Time ububu on generated data with some groups, and with ten times as many.
+    Groups,
+}
+
+/// Times ububu and nuts-rs on the same cores and the same compiled library. Compiling is outside both times.
+#[derive(Parser)]
+struct Options {
+    /// Run only the posteriors whose names contain one of these.
+    filters: Vec<String>,
+    /// What to do.
+    #[arg(long, value_enum, default_value_t = Task::Race)]
+    task: Task,
+    /// A folder of NAME.stan with NAME.json, from the repository's root [default: the corpus, in target/corpus]
+    #[arg(long)]
+    folder: Option<PathBuf>,
+    #[command(flatten)]
+    rules: Rules,
+    /// The number of threads for each side [default: every core]
+    #[arg(long)]
+    threads: Option<usize>,
+    /// Where the row of each run goes [default: runs.csv in the folder]
+    #[arg(long)]
+    csv: Option<PathBuf>,
+    /// The mean acceptance that references aim for. A higher one removes divergences.
+    #[arg(long, default_value_t = 0.95)]
+    acceptance: f64,
+    /// The smaller number of groups.
+    #[arg(long, default_value_t = 100)]
+    groups: usize,
+    /// `cargo bench` passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> ExitCode {
+    let outcome = run(&Options::parse()).inspect_err(|error| eprintln!("error: {error}"));
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn run(options: &Options) -> Result<()> {
+    let Options { task, rules, .. } = options;
+    rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global()?;
+    let folder = options.folder.as_ref().map_or_else(|| in_repository("target/corpus"), in_repository);
+    let entries = || {
+        if options.folder.is_none() {
+            corpus::assemble(&folder)?;
+        }
+        corpus::entries(&folder, &options.filters)
+    };
+    match task {
+        Task::Race => {
+            let csv = options.csv.as_ref().map_or_else(|| folder.join("runs.csv"), in_repository);
+            corpus::race(&entries()?, rules, &csv)
+        }
+        Task::Assemble => corpus::assemble(&folder),
+        Task::Peer => corpus::measure_peer(&entries()?, rules),
+        Task::References => corpus::write_references(&entries()?, rules.nuts_seconds, options.acceptance),
+        Task::Groups => corpus::scale_groups(options.groups, rules),
+    }
+}

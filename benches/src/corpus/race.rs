@@ -1,0 +1,139 @@
+//! Both sides on each posterior, and the speed-ups over all of them.
+
+use std::fs::File;
+use std::path::Path;
+
+use statrs::statistics::Statistics;
+use ububu::Target;
+
+use super::accuracy::{self, Accuracy};
+use super::attempts::Attempts;
+use super::peer::{self, Best};
+use super::reference::Reference;
+use super::rules::PeerSource;
+use super::{Entry, Result, Rules, print_headings, tabulate};
+use crate::compare::Cost;
+
+const HEADINGS: &str = "d | answered | method | error | gradients | seconds | CPU seconds";
+
+/// How many times faster ububu is on one posterior.
+struct SpeedUp {
+    name: String,
+    wall: f64,
+    cpu: f64,
+    is_lost: bool,
+}
+
+impl SpeedUp {
+    /// Without an answer for every seed, ububu is charged the time limit and then the peer's time. So that is
+    /// always a loss, and refusing quickly gains nothing.
+    fn new(name: &str, ours: Option<&Cost>, peer: &Cost, time_limit: f64) -> Self {
+        let cpu_limit = time_limit * rayon::current_num_threads() as f64;
+        Self {
+            name: name.into(),
+            wall: peer.seconds / ours.map_or(time_limit + peer.seconds, |ours| ours.seconds),
+            cpu: peer.cpu_seconds / ours.map_or(cpu_limit + peer.cpu_seconds, |ours| ours.cpu_seconds),
+            is_lost: ours.is_none(),
+        }
+    }
+
+    fn cells(&self) -> String {
+        format!("**{:.3}×**{} | {:.3}×", self.wall, if self.is_lost { ", lost" } else { "" }, self.cpu)
+    }
+}
+
+/// Prints the tables of the race, and writes each run to `csv`.
+pub fn race(entries: &[Entry], rules: &Rules, csv: &Path) -> Result<()> {
+    let mut csv = csv::Writer::from_path(csv).map_err(|error| format!("{}: {error}", csv.display()))?;
+    let (set_aside, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is_set_aside);
+    rules.print();
+    let mut outcome = if others.is_empty() { Ok(()) } else { race_among(&others, rules, &mut csv) };
+    if !set_aside.is_empty() {
+        println!("\nSet aside: {}.", Vec::from_iter(set_aside.iter().map(|entry| &*entry.name)).join(", "));
+        if rules.set_aside {
+            outcome = outcome.and(race_among(&set_aside, rules, &mut csv));
+        } else {
+            println!("They run only with --set-aside.");
+        }
+    }
+    if rules.peer != PeerSource::Skip {
+        peer::print_footnote();
+    }
+    outcome
+}
+
+fn race_among(entries: &[&Entry], rules: &Rules, csv: &mut csv::Writer<File>) -> Result<()> {
+    let headings = match rules.peer {
+        PeerSource::Skip => HEADINGS.into(),
+        _ => format!("{HEADINGS} | {} | speed-up | in CPU time", peer::HEADINGS),
+    };
+    let (mut speed_ups, mut accuracies) = (Vec::new(), Vec::new());
+    let outcome = tabulate(&headings, entries.iter().copied(), |entry| {
+        let posterior = entry.posterior()?;
+        let truths = Reference::truths(entry, &posterior)?;
+        let attempts = Attempts::run(&entry.name, &posterior, rules);
+        attempts.rows.iter().try_for_each(|row| csv.serialize(row))?;
+        csv.flush()?;
+        if let Some(accuracy) = truths.and_then(|truths| Accuracy::of(&attempts.answers, &truths)) {
+            accuracies.push(format!("| {} | {} |", entry.name, accuracy.cells()));
+        }
+        let cost = attempts.cost(rules.precision);
+        let cells = format!("{} | {} | {}", posterior.dim(), attempts.tally(), cost_cells(cost.as_ref()));
+        if rules.peer == PeerSource::Skip {
+            return Ok(cells);
+        }
+        let best = Best::find(entry, &posterior, rules)?;
+        let cost = cost.filter(|_| attempts.answered_all());
+        let speed_up =
+            speed_ups.push_mut(SpeedUp::new(&entry.name, cost.as_ref(), &best.cost, rules.time_limit));
+        Ok(format!("{cells} | {} | {}", best.cells(), speed_up.cells()))
+    });
+    summarise(&speed_ups);
+    if !accuracies.is_empty() {
+        print_headings(&format!("posterior | {}", accuracy::HEADINGS));
+        println!("{}", accuracies.join("\n"));
+    }
+    outcome
+}
+
+fn cost_cells(cost: Option<&Cost>) -> String {
+    let Some(Cost { label, error, gradients, seconds, cpu_seconds }) = cost else { return " | | | |".into() };
+    format!("{label} | {error:.4} | {gradients:.0} | {seconds:.3} | {cpu_seconds:.3}")
+}
+
+fn summarise(speed_ups: &[SpeedUp]) {
+    let Some(worst) = speed_ups.iter().min_by(|a, b| a.wall.total_cmp(&b.wall)) else { return };
+    let wall = speed_ups.iter().map(|one| one.wall).geometric_mean();
+    let cpu = speed_ups.iter().map(|one| one.cpu).geometric_mean();
+    println!(
+        "\nGeometric mean: **{wall:.3}×**, and {cpu:.3}× in CPU time. Worst: {:.3}×, {}.",
+        worst.wall, worst.name
+    );
+    let answered = Vec::from_iter(speed_ups.iter().filter(|one| !one.is_lost).map(|one| one.wall));
+    println!("Answered for every seed: {} of {}.", answered.len(), speed_ups.len());
+    if answered.len() < speed_ups.len() {
+        println!("The rest are lost, and each is charged the time limit on top of nuts-rs's time.");
+        if !answered.is_empty() {
+            println!("Without them the geometric mean is {:.3}×.", answered.geometric_mean());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_answer_is_a_loss_however_slow_the_peer() {
+        let cost = |seconds| Cost {
+            seconds,
+            cpu_seconds: seconds,
+            gradients: 1.0,
+            error: 0.01,
+            label: String::new(),
+        };
+        assert_eq!(SpeedUp::new("", Some(&cost(2.0)), &cost(1000.0), 10.0).wall, 500.0);
+        let lost = SpeedUp::new("", None, &cost(1000.0), 10.0);
+        assert!(lost.wall < 1.0 && lost.cpu < 1.0);
+    }
+}
