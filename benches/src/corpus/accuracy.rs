@@ -20,6 +20,13 @@ struct Reading {
     se: f64,
 }
 
+impl Reading {
+    /// The interval is what a run promises, and with few replicas it is wider than its standard error implies.
+    fn within(value: f64, low: f64, high: f64) -> Self {
+        Self { value, se: (high - low) / (2.0 * REACH) }
+    }
+}
+
 /// One summary of one quantity: what each seed said, and what the reference says.
 struct Comparison {
     label: String,
@@ -77,8 +84,8 @@ impl Accuracy {
                     reference: Reading { value, se },
                 })
             };
-            let mean = |one: &Quantity| Some(Reading { value: one.mean, se: one.se });
-            let sd = |one: &Quantity| Some(Reading { value: one.sd, se: one.sd_se });
+            let mean = |one: &Quantity| Some(Reading::within(one.mean, one.ci_low, one.ci_high));
+            let sd = |one: &Quantity| Some(Reading::within(one.sd, one.sd_ci_low, one.sd_ci_high));
             accuracy.means.extend(compare("mean", truth.mean, truth.se, &mean));
             accuracy.sds.extend(compare("sd", truth.sd, truth.sd_se, &sd));
         }

@@ -15,7 +15,6 @@ use crate::compare::run_chain;
 
 const ENDING: &str = "reference.json";
 const CHAINS: u64 = 4;
-const WARM_UP: u64 = 1000;
 /// The batches of each chain whose means give the errors. They are few, so that each outlasts the correlation.
 const BATCHES: usize = 25;
 /// The most values that a chain keeps, over all its quantities.
@@ -58,7 +57,7 @@ impl Reference {
 /// Writes each entry's reference, from about this many CPU `seconds` of nuts-rs, and prints its quality.
 pub fn write_references(entries: &[Entry], seconds: f64, acceptance: f64) -> Result<()> {
     ububu::base::require(acceptance > 0.0 && acceptance < 1.0, "the acceptance", "in (0, 1)", acceptance)?;
-    let mut settings = DiagNutsSettings { num_tune: WARM_UP, ..DiagNutsSettings::default() };
+    let mut settings = DiagNutsSettings::default();
     settings.adapt_options.step_size_settings.target_accept = acceptance;
     let headings = "program | draws | divergences | worst R-hat | worst error of a mean, in sds | of an sd";
     tabulate(headings, entries, |entry| write_reference(entry, settings, seconds))
