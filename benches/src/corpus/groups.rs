@@ -21,17 +21,18 @@ pub fn scale_groups(groups: usize, rules: &Rules) -> Result<()> {
     for groups in [groups, 10 * groups] {
         let data = Data::from_json(&generated::radon(groups).to_string())?;
         let attempts = Attempts::run("", &Posterior::new(&program, &data, &Selection::default())?, rules);
-        let Some(cost) = attempts.cost(rules.precision) else {
-            return Err(format!("with {groups} groups, ububu answered {}", attempts.tally()).into());
-        };
-        let figures = [cost.gradients, cost.seconds, cost.cpu_seconds, megabytes(), megabytes() - loaded];
-        let [gradients, seconds, cpu, peak, growth] = figures;
+        // With no answer there is no time, but the memory is still worth knowing.
+        let cost = attempts.cost(rules.precision);
+        let [gradients, seconds, cpu] =
+            cost.as_ref().map_or([f64::NAN; 3], |cost| [cost.gradients, cost.seconds, cost.cpu_seconds]);
+        let peak = megabytes();
+        let growth = peak - loaded;
         println!(
             "| {groups} | {} | {} | {gradients:.0} | {seconds:.3} | {cpu:.3} | {peak:.1} | {growth:.1} |",
             attempts.tally(),
-            cost.label
+            cost.map(|cost| cost.label).unwrap_or_default()
         );
-        measured.push(figures);
+        measured.push([gradients, seconds, cpu, peak, growth]);
     }
     let ratios = measured[1].iter().zip(measured[0]).map(|(large, small)| format!("{:.1}×", large / small));
     println!("| ratio | | | {} |", Vec::from_iter(ratios).join(" | "));
