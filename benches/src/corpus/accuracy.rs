@@ -9,7 +9,7 @@ use crate::compare::{Run, is_constant};
 
 /// The headings of [`Accuracy::cells`].
 pub const HEADINGS: &str =
-    "coverage of means | of sds | of quantiles | worst bias, in standard errors | in | detectable above";
+    "coverage of means | of sds | worst bias, in standard errors | in | detectable above";
 
 /// Half the width of a 95% interval, in standard errors.
 const REACH: f64 = 1.96;
@@ -57,12 +57,11 @@ impl Comparison {
     }
 }
 
-/// The comparisons of one posterior's means, sds and quantiles.
+/// The comparisons of one posterior's means and sds.
 #[derive(Default)]
 pub struct Accuracy {
     means: Vec<Comparison>,
     sds: Vec<Comparison>,
-    quantiles: Vec<Comparison>,
     seeds: usize,
 }
 
@@ -93,7 +92,7 @@ impl Accuracy {
     }
 
     pub fn cells(&self) -> String {
-        let kinds = [&self.means, &self.sds, &self.quantiles];
+        let kinds = [&self.means, &self.sds];
         let coverage = kinds.map(|all| match all[..] {
             [] => String::new(),
             _ => format!("{:.1}%", 100.0 * all.iter().map(Comparison::coverage).mean()),
