@@ -1,8 +1,10 @@
 //! Seeded runs of one target, and the verdict on them.
 
 mod coverage;
+mod quantiles;
 mod row;
 
+pub use quantiles::Quantiles;
 pub use row::{HOSTILE_HEADER, Row, STANDARD_HEADER, judge};
 
 use std::ops::Range;

@@ -27,17 +27,27 @@ pub struct Truth {
     pub sd_se: f64,
     /// The quantiles at [`PROBABILITIES`].
     pub quantiles: Option<[f64; 3]>,
+    /// The density at each of them, which turns an error in a quantile into one in probability.
+    pub densities: Option<[f64; 3]>,
 }
 
 impl Truth {
     /// Moments with no Monte Carlo error.
     pub fn exact(mean: f64, sd: f64) -> Self {
-        Self { mean, sd, se: 0.0, sd_se: 0.0, quantiles: None }
+        Self { mean, sd, se: 0.0, sd_se: 0.0, quantiles: None, densities: None }
     }
 
     /// Adds quantiles from the inverse of the distribution function.
     pub fn with_quantiles(self, quantile: impl Fn(f64) -> f64) -> Self {
-        Self { quantiles: Some(PROBABILITIES.map(quantile)), ..self }
+        /// About the size of the errors that are judged.
+        const STEP: f64 = 0.002;
+        let density =
+            |probability: f64| 2.0 * STEP / (quantile(probability + STEP) - quantile(probability - STEP));
+        Self {
+            quantiles: Some(PROBABILITIES.map(&quantile)),
+            densities: Some(PROBABILITIES.map(density)),
+            ..self
+        }
     }
 
     /// Adds quantiles from the distribution function, by bisection.

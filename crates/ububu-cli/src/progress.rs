@@ -1,11 +1,13 @@
-//! The progress bar.
+//! The progress bar, and the notice of a long run.
 
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use ububu::Observer;
+use ububu_job::LongRun;
 
+use crate::outcome::tell;
 use crate::signals;
 
 /// The bar's length in ticks.
@@ -17,6 +19,7 @@ pub struct Progress {
     bar: ProgressBar,
     /// When the main run first reported, and the work done by then.
     start: OnceLock<(Instant, f64)>,
+    long_run: LongRun,
 }
 
 fn style(template: &str) -> ProgressStyle {
@@ -31,7 +34,7 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }
-        Self { bar, start: OnceLock::new() }
+        Self { bar, start: OnceLock::new(), long_run: LongRun::default() }
     }
 }
 
@@ -48,7 +51,14 @@ impl Observer for Progress {
         signals::poll()
     }
 
+    fn limited_by(&self, quantity: &str) {
+        self.long_run.limited_by(quantity);
+    }
+
     fn progress(&self, done: f64, expected: f64) {
+        if let Some(notice) = self.long_run.progress(done, expected, Instant::now()) {
+            self.bar.suspend(|| tell("note", &notice));
+        }
         if self.bar.is_hidden() {
             return;
         }

@@ -16,6 +16,7 @@
 
 mod example;
 mod fit;
+mod long_run;
 mod options;
 mod page;
 mod paths;
@@ -25,6 +26,7 @@ mod stan;
 
 pub use example::Example;
 pub use fit::{Fit, fit, read_table};
+pub use long_run::LongRun;
 pub use options::Options;
 pub use report::{Record, RegressionReport, Report};
 use serde::{Deserialize, Serialize};

@@ -109,7 +109,8 @@ impl Report {
 
     /// The result of a whole job, from its shards' in any order. See [`Estimates::merge`].
     pub fn merge(parts: Vec<Self>) -> Result<Self> {
-        let mut estimates = Estimates::merge(parts.iter().map(|part| &part.estimates))?;
+        let merged = Estimates::merge(parts.iter().map(|part| &part.estimates));
+        let mut estimates = merged.map_err(|error| with_way_back(error, &parts))?;
         let index = |part: &Self| part.estimates.part.as_ref().map(|part| part.shard().index());
         let mut first = parts.into_iter().min_by_key(index).expect("an empty merge is refused");
         if let Some(job) = &mut first.job {
@@ -119,6 +120,25 @@ impl Report {
                 (None, None, None);
         }
         Ok(Self { estimates, ..first })
+    }
+}
+
+/// Adds to the refusal of a merge how to go on, if only the older parts of a regression follow the legacy rules.
+fn with_way_back(error: Error, parts: &[Report]) -> Error {
+    let is_old = |part: &Report| part.estimates.format == 1;
+    let has_new_rules = |part: &Report| match part.job.as_ref().and_then(|job| job.model.as_ref()) {
+        Some(Model::Fit(fit)) => !is_old(part) && !fit.specification.legacy_rules,
+        _ => !is_old(part),
+    };
+    let mut regressions = parts.iter().filter(|part| part.regression.is_some());
+    match error {
+        Error::Input(message) if regressions.clone().any(is_old) && regressions.any(has_new_rules) => {
+            Error::Input(format!(
+                "{message}\nThe parts of format 1 follow the legacy rules. To merge with them, run the other parts \
+                 with --legacy-rules (in Python, legacy_rules=True)"
+            ))
+        }
+        error => error,
     }
 }
 

@@ -6,8 +6,8 @@ use ububu::Quantity;
 use crate::Report;
 
 /// The fields of a [`Quantity`], in order, and then the run's status.
-const HEADER: &str =
-    "name,mean,se,ci_low,ci_high,sd,sd_se,sd_ci_low,sd_ci_high,sd_trusted,ess,q_low,median,q_high,status\n";
+const HEADER: &str = "name,mean,se,ci_low,ci_high,sd,sd_se,sd_ci_low,sd_ci_high,sd_trusted,ess,q_low,median,q_high,\
+    q_low_se,median_se,q_high_se,mean_trusted,is_probability,status\n";
 
 /// What makes a spreadsheet read a cell as a formula. East Asian editions also take the full-width forms.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];

@@ -28,6 +28,9 @@ pub trait Observer: Sync {
     /// `done` of the `expected` work of the main run is finished. Each stage revises `expected`.
     fn progress(&self, _done: f64, _expected: f64) {}
 
+    /// In a run to a precision, this quantity now needs the most work to reach it.
+    fn limited_by(&self, _quantity: &str) {}
+
     /// Whether to stop with [`Error::Interrupted`]. Every worker asks often, so this must be cheap.
     fn cancelled(&self) -> bool {
         false

@@ -57,6 +57,14 @@ impl<E> Stage<E> {
         self.levels[0].expected()
     }
 
+    /// The number of replicas among which a level's own were placed, and whether that number was fixed in advance.
+    pub fn fixed_total(&self, level: &Level<E>) -> (f64, bool) {
+        match self.law.sampling {
+            Sampling::Stratified => (level.quota.count as f64, level.quota.fixed),
+            Sampling::SingleTerm => (self.replicas() as f64, true),
+        }
+    }
+
     fn value(&self, output: usize) -> f64 {
         self.levels.iter().map(|level| level.term(output)).sum()
     }

@@ -49,9 +49,9 @@ impl Report {
         self.0.to_string()
     }
 
-    /// A quantity's numbers as the table shows them.
-    fn rounded(&self, index: usize) -> Option<[String; 6]> {
-        self.0.estimates.quantities.get(index).map(ububu::Quantity::rounded)
+    /// The cells of a quantity's row in the table, after its name.
+    fn cells(&self, index: usize) -> Option<Vec<String>> {
+        self.0.estimates.quantities.get(index).map(|quantity| quantity.cells()[1..].to_vec())
     }
 }
 

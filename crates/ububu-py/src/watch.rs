@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use pyo3::exceptions::PyBaseException;
 use pyo3::prelude::*;
 use ububu::{Error, ModelError, Observer, Result};
+use ububu_job::LongRun;
 
 use crate::report::{Report, exception};
 
@@ -24,6 +25,9 @@ pub struct Watcher {
     /// Called with the phase and the share of the main run that is done.
     show: Py<PyAny>,
     progress: Mutex<(String, Option<f64>)>,
+    long_run: LongRun,
+    /// What the next tick writes to standard error.
+    notice: Mutex<Option<String>>,
     /// The time of the last tick, if the engine is on Python's thread and so must tick for it.
     last_tick: Option<Mutex<Instant>>,
     failure: OnceLock<PyErr>,
@@ -36,6 +40,8 @@ impl Watcher {
         Self {
             show,
             progress: Mutex::default(),
+            long_run: LongRun::default(),
+            notice: Mutex::default(),
             last_tick,
             failure: OnceLock::new(),
             is_heeded: false.into(),
@@ -50,6 +56,11 @@ impl Watcher {
 
     fn tick(&self, py: Python<'_>) -> PyResult<()> {
         py.check_signals()?;
+        let notice = self.notice.lock().unwrap().take();
+        if let Some(notice) = notice {
+            // A notebook shows only Python's own stream, which a program with no console lacks.
+            _ = py.import("sys")?.getattr("stderr")?.call_method1("write", (format!("note: {notice}\n"),));
+        }
         if self.failure.get().is_none() {
             let progress = self.progress.lock().unwrap().clone();
             self.show.call1(py, progress)?;
@@ -77,7 +88,14 @@ impl Observer for Watcher {
         self.progress.lock().unwrap().0 = name.into();
     }
 
+    fn limited_by(&self, quantity: &str) {
+        self.long_run.limited_by(quantity);
+    }
+
     fn progress(&self, done: f64, expected: f64) {
+        if let Some(notice) = self.long_run.progress(done, expected, Instant::now()) {
+            *self.notice.lock().unwrap() = Some(notice);
+        }
         self.progress.lock().unwrap().1 = (expected > 0.0).then(|| (done / expected).min(1.0));
     }
 

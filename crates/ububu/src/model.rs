@@ -55,6 +55,13 @@ impl<'a> Model<'a> {
         self.target.written() == Written::Formula
     }
 
+    /// Whether each quantity may have jumps.
+    pub fn discontinuities(&self) -> impl Iterator<Item = bool> {
+        let others = (self.functions.iter())
+            .flat_map(|&(function, count)| (0..count).map(move |index| function.is_discontinuous(index)));
+        std::iter::repeat_n(false, self.coordinates).chain(others)
+    }
+
     /// Whether any quantity is random given the point.
     pub fn is_random(&self) -> bool {
         self.functions.iter().any(|(function, _)| function.is_random())

@@ -13,7 +13,7 @@ use crate::model::Model;
 use crate::persist::checkpoint::{Checkpoint, Contents, Saver};
 use crate::persist::identity::Signature;
 use crate::select::{self, Attempt};
-use crate::summary::Inherited;
+use crate::summary::{Bottleneck, Inherited};
 use crate::warm_up::{Tuner, WarmUp};
 use crate::{Estimates, Estimator, Method, Plan, Shard};
 
@@ -124,7 +124,7 @@ impl<'a> Driver<'a> {
                     ));
                 }
                 let effort = self.options.goal.effort_beside(goal).unwrap_or(1.0);
-                self.inherited = Inherited::of(self.model, &plan, progress, effort, self.shard().count());
+                self.inherited = Inherited::of(self.model, &plan, progress, effort);
                 self.inherited.iter_mut().for_each(|inherited| inherited.gradients += gradients_before);
             }
             Contents::Run(run) => {
@@ -333,9 +333,13 @@ impl<'a> Driver<'a> {
         let (plan, scheduler) = (&run.plan, self.scheduler);
         let setting = plan.setting(self.model);
         let telescope = Telescope::new(plan.law, run.seed).shard(self.shard().index());
-        let after_block = &mut |progress: &Progress<Extra>| match &self.saver {
-            Some(saver) if saver.is_due() => self.save(run, progress),
-            _ => Ok(()),
+        let mut bottleneck = Bottleneck::new(run, &self.model.names, scheduler.observer());
+        let after_block = &mut |progress: &Progress<Extra>| {
+            bottleneck.update(progress);
+            match &self.saver {
+                Some(saver) if saver.is_due() => self.save(run, progress),
+                _ => Ok(()),
+            }
         };
         telescope.resume(&plan.sampler.levels(setting)?, run.budget, scheduler, progress, after_block)
     }

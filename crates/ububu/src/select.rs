@@ -18,9 +18,10 @@ pub(crate) fn refusal(diagnostics: &Diagnostics, precision: f64, options: &Optio
         && options.runs(Check::Propriety)
     {
         Some(Diagnosis::Spreading)
-    } else if let (Some(name), Some(index)) = (&diagnostics.heaviest_tail, diagnostics.tail_index)
+    } else if let (Some(name), Some(index)) = (&diagnostics.heaviest_tail, diagnostics.density_tail_index)
         && index < options.least_tail_index
     {
+        // A quantity with no variance is only marked. Where the density itself has none, chains do not meet in time.
         Some(Diagnosis::NoVariance { name: name.clone(), index: index.max(0.0) })
     } else {
         None
@@ -167,7 +168,11 @@ mod tests {
 
     #[test]
     fn refusals() {
-        let tail = |index| Diagnostics { heaviest_tail: Some("x".into()), tail_index: Some(index), ..easy() };
+        let tail = |index| Diagnostics {
+            heaviest_tail: Some("x".into()),
+            density_tail_index: Some(index),
+            ..easy()
+        };
         let unreached = Diagnostics { unreached_influence: 1e-5, ..easy() };
         for (diagnostics, precision, expected) in [
             (easy(), 0.01, None),
@@ -177,6 +182,7 @@ mod tests {
             (Diagnostics { spreading: 0.2, ..easy() }, 0.01, None),
             (Diagnostics { spreading: 0.8, ..easy() }, 0.01, Some(Diagnosis::Spreading)),
             (tail(3.0), 0.01, None),
+            (Diagnostics { tail_index: Some(1.0), ..tail(20.0) }, 0.01, None),
             (tail(1.0), 0.01, Some(Diagnosis::NoVariance { name: "x".into(), index: 1.0 })),
         ] {
             assert_eq!(refusal(&diagnostics, precision, &Options::default()), expected, "{diagnostics:?}");

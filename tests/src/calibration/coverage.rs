@@ -58,7 +58,7 @@ impl Moment {
 }
 
 /// For each quantity and run, whether something held.
-pub struct Tally(Vec<Vec<bool>>);
+pub struct Tally(pub Vec<Vec<bool>>);
 
 impl Tally {
     /// Whether each interval holds the truth. Where the truth's own error is over a quarter of the runs', the

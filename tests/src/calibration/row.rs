@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use statrs::statistics::Statistics;
 use ububu::{Error, Estimates, Quantity, Status};
 
-use super::Run;
 use super::coverage::{Moment, Tally};
+use super::{Quantiles, Run};
 use crate::catalogue::Promise;
 use crate::statistics::{largest, threshold, too_many};
 use crate::truth::Truth;
 
 /// The columns of a target that is owed an answer.
 pub const STANDARD_HEADER: &str = "means covered (worst) | sds covered (worst) | sds marked | covered or marked \
-    | bias in se (limit) | quantile error, median / worst | method | flagged | missed precision | gradients | seconds";
+    | bias in se (limit) | quantile error, outer / median, and covered | method | flagged | missed precision | gradients | seconds";
 /// The columns of a hostile target.
 pub const HOSTILE_HEADER: &str = "right | unreliable | error | confidently wrong | method | longest seconds";
 
@@ -21,8 +21,6 @@ pub const HOSTILE_HEADER: &str = "right | unreliable | error | confidently wrong
 const FLAGGED: f64 = 0.02;
 /// An answer this many standard errors from the truth is confidently wrong.
 const WRONG: f64 = 5.0;
-/// At the default precision, 95% of runs must have every quantile within this many posterior sds.
-const QUANTILE_ERROR: f64 = 0.1;
 const DEFAULT_PRECISION: f64 = 0.01;
 
 /// The verdict on one target at one precision.
@@ -80,9 +78,11 @@ impl Evidence<'_> {
         let light_tails = promise == Promise::Covered;
         let (bias, limit, biased) =
             self.worst_bias(if light_tails { &[Moment::Mean, Moment::Sd] } else { &[Moment::Mean] });
-        let quantile_errors = self.quantile_errors();
+        let quantiles = Quantiles::new(self.answers, self.truths);
         let flagged = self.runs.len() - self.answers.len();
-        let misses = |one: &Quantity| one.se.max(f64::from(one.sd_trusted) * one.sd_se) > precision * one.sd;
+        let misses = |one: &Quantity| {
+            one.mean_trusted && one.se.max(f64::from(one.sd_trusted) * one.sd_se) > precision * one.sd
+        };
         let missed = self.answers.iter().filter(|answer| answer.quantities.iter().any(misses)).count();
         let gradients =
             self.runs.iter().flat_map(|run| &run.0).map(|result| result.gradient_evaluations as f64);
@@ -95,9 +95,7 @@ impl Evidence<'_> {
             percent(marked.share()),
             percent(excused.share()),
             format!("{bias:+.1} {biased} ({limit:.1})"),
-            quantile_errors.last().map_or("–".into(), |worst| {
-                format!("{:.3} / {worst:.3}", quantile_errors[quantile_errors.len() / 2])
-            }),
+            quantiles.cell(),
             self.methods(),
             self.share_of_runs(flagged),
             self.share_of_runs(missed),
@@ -111,11 +109,7 @@ impl Evidence<'_> {
         row.fail_if(light_tails && sds.too_high(), "sds overcovered");
         row.fail_if(bias.abs() > limit, "biased");
         row.fail_if(too_many(flagged, self.runs.len(), FLAGGED, 1), "flagged");
-        let far = quantile_errors.iter().filter(|&&error| error > QUANTILE_ERROR).count();
-        row.fail_if(
-            precision <= DEFAULT_PRECISION && too_many(far, quantile_errors.len(), 0.05, 1),
-            "quantiles",
-        );
+        row.failures.extend(quantiles.failures((precision / DEFAULT_PRECISION).max(1.0)));
         row
     }
 
@@ -163,22 +157,6 @@ impl Evidence<'_> {
             }
         }
         worst
-    }
-
-    /// Each run's largest error in a quantile, in posterior sds, in ascending order.
-    fn quantile_errors(&self) -> Vec<f64> {
-        let of_quantity = |(quantity, truth): (&Quantity, &Truth)| {
-            let found = [quantity.q_low?, quantity.median?, quantity.q_high?];
-            Some(largest(
-                found.iter().zip(truth.quantiles?).map(|(found, exact)| (found - exact).abs() / truth.sd),
-            ))
-        };
-        let of_run = |run: &&Estimates| {
-            run.quantities.iter().zip(self.truths).filter_map(of_quantity).reduce(f64::max)
-        };
-        let mut errors: Vec<_> = self.answers.iter().filter_map(of_run).collect();
-        errors.sort_by(f64::total_cmp);
-        errors
     }
 
     /// The methods that gave the answers, with their shares if there are several.

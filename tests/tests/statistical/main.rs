@@ -6,3 +6,4 @@ mod engine;
 mod families;
 mod large;
 mod methods;
+mod quantiles;

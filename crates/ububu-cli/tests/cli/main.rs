@@ -12,6 +12,7 @@ mod outputs;
 mod page;
 mod plan;
 mod priors;
+mod quantities;
 mod references;
 mod signals;
 mod stan;

@@ -36,6 +36,11 @@ fn format_1_results_open_with_their_figures() {
     let (stored, merged) = (folder.json("merged.json"), folder.json("out.json"));
     let (stored, merged) = (figures(&stored, "x[1]"), figures(&merged, "x[1]"));
     assert!(["mean", "se", "sd"].iter().all(|key| (merged(key) / stored(key) - 1.0).abs() < 1e-12));
+    assert!(
+        ["q_low", "median", "q_high"]
+            .iter()
+            .all(|key| (merged(key) - stored(key)).abs() < 0.02 * stored("sd"))
+    );
     folder.run("ububu merge part-0.json interrupted.json", 2);
 }
 
@@ -48,6 +53,8 @@ fn a_mixed_models_format_1_files_are_still_its_own() {
         .refuse(&format!("{FIT} 'rate ~ age + (1|branch)' --checkpoint grouped.checkpoint"), "do not match");
     folder.run(&format!("{own} --json fresh.json && {own} --shard 1/2 --json other-part.json"), 0);
     let fresh = folder.json("fresh.json");
+    folder.run(&format!("{FIT} 'rate ~ 0 + factor(branch)' --shard 1/2 --json new-rules.json"), 0);
+    folder.refuse("ububu merge grouped-part.json new-rules.json", "with --legacy-rules");
     for (command, note) in [
         (format!("{own} --checkpoint grouped.checkpoint"), "72 replicas come from"),
         (format!("{own} --use-plan grouped.plan"), "tuned afresh"),

@@ -5,8 +5,8 @@
   const [WIDTH, TOP, BASE] = [240, 4, 70];
   const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("data").textContent);
-  const rows = data.rows.map(([name, mean, sd, median, low, high, error, meanLow, meanHigh, draws]) => (
-    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, key: name.toLowerCase() }
+  const rows = data.rows.map(([name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors]) => (
+    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors, key: name.toLowerCase() }
   ));
   const histograms = new Map(data.histograms.map(([name, low, high, heights]) => [name, { low, high, heights }]));
   const headers = [...document.querySelectorAll("th[data-sort]")];
@@ -15,7 +15,7 @@
   let page = 0;
 
   const grouped = (count) => count.toLocaleString("en");
-  const range = (low, high) => (low === "" ? "" : `${low} to ${high}`);
+  const range = (low, high) => (low === "" || high === "" ? "" : `${low} to ${high}`);
 
   function filled(node, attributes, children) {
     Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, value));
@@ -29,7 +29,7 @@
   function tableRow(row) {
     const draws = row.draws && (row.draws < 1e9 ? grouped(Number(row.draws)) : "over 10⁹");
     const posterior = [row.mean, row.sd, row.median, range(row.low, row.high)];
-    const noise = [`± ${row.error}`, range(row.meanLow, row.meanHigh), draws];
+    const noise = [row.error, range(row.meanLow, row.meanHigh), draws, row.quantileErrors];
     return html("tr", {},
       html("th", { scope: "row" }, row.name),
       ...posterior.map((text) => html("td", {}, text)),
@@ -56,9 +56,8 @@
     // A histogram's far tails would squeeze the rest.
     const margin = (high - low) / 2;
     const [from, to] = margin > 0 ? [low - margin, high + margin] : [bins?.low, bins?.high];
-    // A comparison has no histogram, and its mean says it all.
-    const isComparison = !bins && low === 0 && high === 1;
-    if (isComparison || !(to - from > 0 && to - from < Infinity)) {
+    // A probability or a constant has no interval, and its mean says it all.
+    if (!(to - from > 0 && to - from < Infinity)) {
       return html("p", {}, html("b", {}, row.mean), "posterior mean");
     }
     const x = (value) => (WIDTH * (value - from)) / (to - from);
@@ -111,7 +110,7 @@
     headers.forEach((other) => other.setAttribute("aria-sort", other === header ? direction : "none"));
     const sign = { ascending: 1, descending: -1, none: 0 }[direction];
     const column = header.dataset.sort;
-    const key = (row) => (column === "name" ? row.name : parseFloat(row[column]));
+    const key = (row) => (column === "name" ? row.name : parseFloat(row[column].replace("± ", "")) || 0);
     const compare = column === "name" ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
     const keyed = rows.map((row) => ({ row, key: key(row), blank: row[column] === "" }));
     if (sign) keyed.sort((a, b) => a.blank - b.blank || sign * compare(a.key, b.key));

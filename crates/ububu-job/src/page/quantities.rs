@@ -8,7 +8,7 @@ use super::{escaped, section};
 /// What `page.js` reads.
 #[derive(Serialize)]
 struct Data<'a> {
-    rows: Vec<[String; 10]>,
+    rows: Vec<[String; 11]>,
     histograms: Vec<(&'a str, f64, f64, Vec<u8>)>,
 }
 
@@ -31,7 +31,7 @@ pub(super) fn sections(estimates: &Estimates) -> String {
     );
     let two_kinds = "There are two kinds of uncertainty. The <b class=\"posterior\">posterior</b> is what the model \
         and the data say about a quantity: quote this interval. The <b class=\"noise\">Monte Carlo</b> error is \
-        only how well the run pinned down the posterior mean, and a longer run shrinks it.";
+        only how well the run pinned down those figures, and a longer run shrinks it.";
     let legend = format!(
         "The quantities on this page of the table. The darker part and the bar beneath it are the {interval}% \
          posterior interval, and the dot is the median."
@@ -44,11 +44,13 @@ pub(super) fn sections(estimates: &Estimates) -> String {
     )
 }
 
-fn row(quantity: &Quantity) -> [String; 10] {
-    let [mean, error, sd, median, low, high] = quantity.rounded();
-    let [ci_low, ci_high] = [quantity.ci_low, quantity.ci_high].map(|end| quantity.round_by_error(end));
+fn row(quantity: &Quantity) -> [String; 11] {
+    let [mean, _, sd, median, low, high] = quantity.rounded();
+    let [ci_low, ci_high] = [quantity.ci_low, quantity.ci_high]
+        .map(|end| if quantity.mean_trusted { quantity.round_by_error(end) } else { String::new() });
     let draws = quantity.ess.map(|draws| format!("{draws:.1e}")).unwrap_or_default();
-    [quantity.name.clone(), mean, sd, median, low, high, error, ci_low, ci_high, draws]
+    let (error, quantile_errors) = (quantity.rounded_error(), quantity.rounded_quantile_errors());
+    [quantity.name.clone(), mean, sd, median, low, high, error, ci_low, ci_high, draws, quantile_errors]
 }
 
 /// The bins' heights, in percent of the tallest. An estimated mass may be below zero, and is drawn as zero.

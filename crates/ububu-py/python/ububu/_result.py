@@ -59,6 +59,14 @@ class Quantity:
     """The lower end of the central posterior interval."""
     median: float | None
     q_high: float | None
+    q_low_se: float | None = None
+    """The Monte Carlo standard error of `q_low`."""
+    median_se: float | None = None
+    q_high_se: float | None = None
+    mean_trusted: bool = True
+    """False where the mean may not exist, or its error cannot be known. The quantiles still hold."""
+    is_probability: bool = False
+    """Whether the quantity is always 0 or 1, so that its mean is a probability."""
 
 
 _FIELDS = [field.name for field in fields(Quantity)]
@@ -139,7 +147,7 @@ class Result(Mapping[str, Quantity]):
             library = next(installed, "pandas")
         if library not in ("pandas", "polars"):
             raise ValueError(f"library must be 'pandas' or 'polars', but it is {library!r}")
-        kinds = {"name": np.str_, "sd_trusted": np.bool_}
+        kinds: dict[str, Any] = {"name": np.str_, **dict.fromkeys(("sd_trusted", "mean_trusted", "is_probability"), np.bool_)}
         columns: dict[str, Any] = {
             field: np.array([row[field] for row in self._rows], kinds.get(field, np.float64))
             for field in _FIELDS
@@ -162,14 +170,12 @@ class Result(Mapping[str, Quantity]):
 
     def _repr_html_(self) -> str:
         count, interval = len(self), f"{100 * self._interval:g}% posterior interval"
-        rows = [_row("th", ["", "mean", "± MC error", "posterior sd", "median", interval])]
+        rows = [_row("th", ["", "mean", "± MC error", "posterior sd", "median", interval, "their MC errors"])]
         ends = [*range(_ROWS // 2), *range(count - _ROWS // 2, count)]
         for index in range(count) if count <= _ROWS else ends:
             if count > _ROWS and index == count - _ROWS // 2:
                 rows.append(_row("td", [f"… {count - _ROWS} more"]))
-            mean, error, sd, median, low, high = self._report.rounded(index)
-            span = low and f"{low} to {high}"
-            rows.append(_row("td", [self._rows[index]["name"], mean, f"± {error}", sd, median, span]))
+            rows.append(_row("td", [self._rows[index]["name"], *self._report.cells(index)]))
         table = f"<table>{''.join(rows)}</table>" if count else ""
         run = self._report.to_text().rpartition("\n")[2]
         lines = "<br>".join(html.escape(line) for line in [run, *self._notes()])

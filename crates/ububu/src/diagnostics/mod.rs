@@ -4,6 +4,7 @@ mod audit;
 mod contraction;
 mod diagnosis;
 mod neck;
+mod poles;
 mod reach;
 mod smoothness;
 #[cfg(test)]

@@ -11,7 +11,7 @@ use crate::estimands::{Estimands, Kind};
 use crate::warm_up::{Tuner, smallest, with_opposites};
 
 /// Budget: the most quantities whose tails are followed.
-const MOST_FOLLOWED: usize = 8;
+pub(super) const MOST_FOLLOWED: usize = 8;
 /// The points on a ray. They begin 2 sds out, and each lies √2 times further than the last.
 const POINTS: usize = 16;
 /// Tails are measured where minus the logarithm of the mass beyond is this, the region that a run only just reaches.
@@ -62,12 +62,17 @@ impl Tuner<'_> {
 
         let heavy = tails.iter().filter(|tail| tail.index < self.options.heavy_tail_index);
         let heavy: Vec<_> = heavy.map(|tail| tail.quantity).collect();
-        // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location.
+        // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location. That of a
+        // test function says nothing of the model.
+        let own = self.model.target.quantities().map_or(self.model.coordinates, |own| own.names().len());
+        let may_spread = heavy.iter().any(|&quantity| quantity < own);
         for quantity in ordinary {
             // Its scale varies with other coordinates, as in a funnel, if the gradient says little of it.
             let is_mixed =
                 estimands.residuals[quantity][0] > 0.75 && !estimands.linearisation.is_zero(quantity);
-            let suspicious = match (heavy.is_empty(), is_mixed) {
+            // One that the gradient explains well has no such curve to follow.
+            let is_apart = estimands.residuals[quantity][0] < self.options.mild_residual().powi(2);
+            let suspicious = match (!may_spread || is_apart, is_mixed) {
                 (false, _) => KURTOSES[0],
                 (true, true) => KURTOSES[1],
                 (true, false) => KURTOSES[2],
@@ -75,6 +80,9 @@ impl Tuner<'_> {
             if heavy.contains(&quantity) || estimands.kurtoses[quantity] > suspicious {
                 estimands.kinds[quantity] = Kind::HeavyTailed;
             }
+        }
+        for tail in tails.iter().filter(|tail| tail.index < self.options.least_tail_index) {
+            estimands.mark_without_variance(tail.quantity);
         }
         Ok(())
     }

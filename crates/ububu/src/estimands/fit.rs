@@ -3,19 +3,22 @@ use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Result, row};
 use ububu_dynamics::metropolis::States;
 
+use super::constants::{constant, is_rounding};
 use super::controls::{CONTROLS, OWN_CONTROLS, Shared, scale_direction};
-use super::{Estimands, Kind, Linearisation};
+use super::nodes::rank_scores;
+use super::{Estimands, Kind, Linearisation, Nodes};
 use crate::model::Model;
 
 impl Estimands {
     /// Fits the constants to a rough sample of the posterior, in whitened coordinates. A poor sample costs
     /// variance, and no bias. The controls for a scale need a posterior that `is_near_gaussian`: in a funnel they
-    /// add outliers that no sample shows.
+    /// add outliers that no sample shows. The precision is `finer` by this factor than the default.
     pub fn fit(
         model: &Model<'_>,
         reference: &Reference,
         sample: &States,
         is_near_gaussian: bool,
+        finer: f64,
     ) -> Result<Self> {
         let linearisation = Linearisation::new(model, reference);
         let values = model.values_at(reference, &sample.position, 0..)?;
@@ -50,7 +53,9 @@ impl Estimands {
             jumps: vec![0.0; model.names.len()],
             audit: None,
             coefficients: Default::default(),
+            nodes: Nodes::new(model.names.len(), finer),
         };
+        let ranks = rank_scores(values.ncols());
         for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {
             let states = shared.iter().zip(row(&u, quantity).iter().zip(row(&w, quantity)));
             let overlap = estimands.overlaps[quantity];
@@ -58,15 +63,18 @@ impl Estimands {
             let controls = |output: usize| {
                 Vec::from_iter((0..used).map(|k| Vec::from_iter(states.iter().map(|state| state[output][k]))))
             };
-            let first = Regression::of(&values.to_vec(), &controls(0));
-            let squares = values.mapv(|value| (value - first.intercept).powi(2)).to_vec();
+            let values = values.to_vec();
+            let constant = constant(&values);
+            let values = constant.map_or(values, |constant| vec![constant; ranks.len()]);
+            estimands.nodes.push(&values, row(&u, quantity), row(&w, quantity), &ranks);
+            let first = Regression::of(&values, &controls(0));
+            let squares = Vec::from_iter(values.iter().map(|value| (value - first.intercept).powi(2)));
             let second = Regression::of(&squares, &controls(1));
             let variance = second.intercept.max(0.25 * second.mean);
             let is_indicator = model.indicators[quantity];
-            // What does not vary in the sample has only rounding to set its scale.
-            let varies = variance.sqrt() > 1e-15 * first.intercept.abs() && variance.is_normal();
+            let varies = constant.is_none() && variance.is_normal();
             let scale = if varies && !is_indicator { variance.sqrt() } else { 1.0 };
-            estimands.centres.push(first.intercept);
+            estimands.centres.push(constant.unwrap_or(first.intercept));
             estimands.scales.push(scale);
             estimands.kinds.push(match (is_indicator, varies) {
                 (true, _) => Kind::Indicator,
@@ -87,7 +95,25 @@ impl Estimands {
                 estimands.coefficients[1][k].push(second.slopes[k] / scale / scale);
             }
         }
+        estimands.find_constants(model, reference, &sample.position);
         Ok(estimands)
+    }
+
+    /// Among the quantities that did not vary at some whitened `positions`, finds those that hide no rare event.
+    fn find_constants(&mut self, model: &Model<'_>, reference: &Reference, positions: &ArrayRef2<f64>) {
+        /// Points this many times as wide show what a run would see once in a million states.
+        const WIDER: f64 = 3.0;
+        if !self.kinds.contains(&Kind::Unseen) {
+            return;
+        }
+        let values = model.probe(&reference.points_at(&(positions * WIDER)), 0.., f64::NAN);
+        for (quantity, may_jump) in model.discontinuities().enumerate() {
+            let stays = |value: &f64| value.is_nan() || is_rounding(*value, self.centres[quantity]);
+            if self.kinds[quantity] == Kind::Unseen && !may_jump && values.column(quantity).iter().all(stays)
+            {
+                self.kinds[quantity] = Kind::Constant;
+            }
+        }
     }
 
     /// Finds each quantity's largest jump at some whitened `positions`. An indicator has an interval of its own.

@@ -1,162 +1,274 @@
-use std::sync::LazyLock;
+//! Counting the states at or below each node.
+//!
+//! A replica's share of them, less a [control](super::stein), is one more difference for the telescoping sum. Only
+//! the sums and the sums of squares over replicas are kept.
 
 use ndarray::ArrayRef2;
 use statrs::distribution::{ContinuousCDF, Normal};
 use ububu_core::flat;
 use ububu_core::simd::{add_scaled, vectorized};
-use ububu_mlmc::{Merge, Stage, Sum};
+use ububu_mlmc::Merge;
 
-use super::Shape;
-use crate::Plan;
-use crate::methods::Extra;
+use super::nodes::{LANES, MAX_QUANTITIES, Nodes};
+use super::stein::{MILLS, floor};
+use super::tails::{Extremes, THRESHOLD};
 
-/// The grid's nodes cover the whole line. They are 0.08 sds apart at the centre, and 0.19 at two sds.
-pub(super) const NODES: usize = 96;
-const HALF: f64 = (NODES - 1) as f64 / 2.0;
-const KNEE: f64 = 4.0;
+/// Beyond level 0 an indicator is smoothed over this many gaps between nodes, so that its differences shrink as fast
+/// as a mean's. That misses a few percent of the correction, and less as the nodes get closer.
+const RAMP: f32 = 2.0;
 
-/// A model with more quantities keeps no histogram, and reports no quantiles.
-const MAX_QUANTITIES: usize = 120_000;
-
-/// Where a standardised value lies on the grid, from 0 to `NODES` − 1.
-#[inline(always)]
-pub(super) fn place_of(value: f64) -> f64 {
-    HALF + HALF * value / (KNEE + value.abs())
-}
-
-pub(super) fn value_at(place: f64) -> f64 {
-    let fraction = ((place - HALF) / HALF).clamp(-1.0, 1.0);
-    KNEE * fraction / (1.0 - fraction.abs())
-}
-
-/// The mass that N(0, 1) puts on each node and those below it.
-static GAUSSIAN_CDF: LazyLock<[f64; NODES]> = LazyLock::new(|| {
-    let cdf = |node: usize, part: u32| {
-        Normal::standard().cdf(value_at(node as f64 + (f64::from(part) + 0.5) / 16.0))
-    };
-    std::array::from_fn(|node| (0..16).map(|part| cdf(node, part)).sum::<f64>() / 16.0)
-});
-
-/// A signed histogram of each standardised quantity.
-///
-/// A value is shared between its two nearest nodes. That makes each node's mass a continuous function of the
-/// value, whose differences between levels shrink as fast as those of a mean.
+/// The cumulative histograms of some replicas of one level.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Histogram {
-    pub masses: Vec<f64>,
-    /// The weight of the N(0, 1) draws that were taken out.
-    pub gaussian_weight: f64,
-    /// The extreme values seen.
-    pub lowest: Vec<f64>,
-    pub highest: Vec<f64>,
+    /// For each node of each quantity.
+    pub sums: Vec<f64>,
+    pub squares: Vec<f64>,
+    pub extremes: Vec<Extremes>,
 }
 
 impl Histogram {
-    pub fn new(quantities: usize) -> Self {
+    /// The memory that one histogram takes, and that each replica of a block under way takes.
+    pub fn bytes(quantities: usize, nodes: usize) -> [usize; 2] {
         let kept = if quantities <= MAX_QUANTITIES { quantities } else { 0 };
+        [kept * (16 * nodes + size_of::<Extremes>()), kept * 4 * nodes]
+    }
+}
+
+impl Merge for Histogram {
+    fn merge(&mut self, other: Self) {
+        if self.sums.is_empty() {
+            *self = other;
+        } else if !other.sums.is_empty() {
+            add_scaled(&mut self.sums, 1.0, &other.sums);
+            add_scaled(&mut self.squares, 1.0, &other.squares);
+            self.extremes.iter_mut().zip(&other.extremes).for_each(|(own, new)| own.absorb(new));
+        }
+    }
+}
+
+/// The histogram of each replica in a block.
+pub(super) struct Counter<'a> {
+    nodes: &'a Nodes,
+    /// Φ(z) at each node's score z.
+    below: Vec<f32>,
+    /// As many zeros as there are nodes, and then as many ones. A window on them is an indicator.
+    steps: Vec<f32>,
+    /// Whether a replica is a difference between step sizes.
+    pub is_difference: bool,
+    /// By quantity, replica and node.
+    counts: Vec<[f32; LANES]>,
+    /// The weight that counts as 1, so that single precision adds whole numbers.
+    unit: f64,
+    /// The replica and the weight of each state in hand.
+    destinations: Vec<(usize, f32)>,
+    extremes: Vec<Extremes>,
+}
+
+impl<'a> Counter<'a> {
+    pub fn new(nodes: &'a Nodes) -> Self {
         Self {
+            nodes,
+            below: (0..nodes.count).map(|node| Normal::standard().cdf(nodes.score(node)) as f32).collect(),
+            steps: [0.0, 1.0].iter().flat_map(|&step| std::iter::repeat_n(step, nodes.count)).collect(),
+            is_difference: false,
+            counts: Vec::new(),
+            unit: 1.0,
+            destinations: Vec::new(),
+            extremes: vec![Extremes::default(); nodes.usages.len()],
+        }
+    }
+
+    /// Counts states, which are rows with one value for each quantity. `linearised` holds u and w, if there are
+    /// controls. `destinations` gives each state's replica, of so many `replicas`, and its weight.
+    pub fn add(
+        &mut self,
+        values: &ArrayRef2<f64>,
+        linearised: Option<[&[f64]; 2]>,
+        destinations: impl Iterator<Item = (usize, f64)> + Clone,
+        replicas: usize,
+    ) {
+        let (nodes, quantities, vectors) = (self.nodes, values.ncols(), self.nodes.count / LANES);
+        if self.counts.is_empty() {
             // Unlike 0.0, this is really written. A fresh page that is read before it is written faults twice, and
             // interrupts every other core.
-            masses: vec![-0.0; kept * NODES],
-            gaussian_weight: 0.0,
-            lowest: vec![f64::INFINITY; kept],
-            highest: vec![f64::NEG_INFINITY; kept],
+            self.counts = vec![[-0.0; LANES]; quantities * replicas * vectors];
+            self.unit = destinations.clone().next().map_or(1.0, |(_, weight)| weight.abs());
         }
-    }
-
-    /// The memory that one histogram takes.
-    pub fn bytes(quantities: usize) -> usize {
-        if quantities <= MAX_QUANTITIES { 8 * (NODES + 2) * quantities } else { 0 }
-    }
-
-    /// The telescoped histogram of a run, or of one of a job's `shards`. A level that expects few states in the
-    /// whole job would add more noise than it takes away bias, and is left out.
-    pub fn of(sum: &Sum<Extra>, plan: &Plan, shards: u32) -> Self {
-        let (quantities, samples) = (plan.estimands.len(), plan.sampler.samples() as f64);
-        let draws = sum.stages().iter().map(Stage::size).sum::<f64>() * samples * f64::from(shards);
-        let depth = 1 + (1..).take_while(|&level| draws * plan.law.share(level) >= 300.0).count();
-        let (mut all, total) = (Self::new(quantities), sum.total_weight());
-        for stage in sum.stages() {
-            for level in stage.levels.iter().take(depth) {
-                all.absorb(stage.weight / total / level.expected(), &level.extra.1.histogram);
-            }
-        }
-        all
-    }
-
-    pub fn is_kept(&self) -> bool {
-        !self.masses.is_empty()
-    }
-
-    /// Counts states, which are rows with one value for each quantity.
-    pub fn add(&mut self, values: &ArrayRef2<f64>, weights: impl Iterator<Item = f64> + Clone) {
-        vectorized(
-            #[inline(always)]
-            || flat(values).chunks_exact(values.ncols()).for_each(|state| self.extend_range(state, state)),
-        );
-        self.spread(values, weights);
-    }
-
-    /// Takes out rows of values that are each N(0, 1), or always 0.
-    pub fn subtract_gaussian(&mut self, values: &ArrayRef2<f64>, weight: f64) {
-        self.gaussian_weight += weight * values.nrows() as f64;
-        self.spread(values, std::iter::repeat(-weight));
-    }
-
-    fn spread(&mut self, values: &ArrayRef2<f64>, weights: impl Iterator<Item = f64> + Clone) {
-        /// The states visit this many quantities in turn, whose masses stay in cache meanwhile.
-        const TILE: usize = 32;
-        let (tiles, mut places) = (self.masses.as_chunks_mut::<NODES>().0.chunks_mut(TILE), [0.0; TILE]);
+        self.destinations.clear();
+        self.destinations
+            .extend(destinations.map(|(replica, weight)| (replica, (weight / self.unit) as f32)));
+        let (values, mills, count) = (flat(values), &*MILLS, nodes.count);
+        let (below, steps) = (self.below.as_chunks::<LANES>().0, &self.steps[..]);
+        let tail = nodes.place(-THRESHOLD).round() as usize;
+        let (origin, per_unit) = (nodes.place(0.0), nodes.place(1.0) - nodes.place(0.0));
         vectorized(
             #[inline(always)]
             || {
-                for (index, tile) in tiles.enumerate() {
-                    for (state, weight) in flat(values).chunks_exact(values.ncols()).zip(weights.clone()) {
-                        let state = &state[index * TILE..];
-                        places.iter_mut().zip(state).for_each(|(place, &value)| *place = place_of(value));
-                        for (masses, &place) in tile.iter_mut().zip(&places) {
-                            let node = (place as u8).min(NODES as u8 - 2);
-                            let upper = weight * (place - f64::from(node));
-                            masses[usize::from(node)] += weight - upper;
-                            masses[usize::from(node) + 1] += upper;
+                for (quantity, counts) in self.counts.chunks_exact_mut(replicas * vectors).enumerate() {
+                    let (own, usage) = (nodes.of(quantity), nodes.usages[quantity]);
+                    let column =
+                        (0..self.destinations.len()).map(|state| values[state * quantities + quantity]);
+                    observe(&mut self.extremes[quantity], own, tail, usage.is_whole, column.clone());
+                    let is_smoothed = self.is_difference && !usage.is_whole;
+                    let states = column.zip(&self.destinations).enumerate();
+                    let Some([u, w]) = linearised.filter(|_| usage.control != 0.0) else {
+                        for (_, (value, &(replica, weight))) in states {
+                            let counts = &mut counts[replica * vectors..][..vectors];
+                            if is_smoothed {
+                                add_ramp(counts, place(own, value, rank(own, value)), weight);
+                            } else {
+                                add_step(counts, own, value, weight);
+                            }
                         }
+                        continue;
+                    };
+                    for (state, (value, &(replica, weight))) in states {
+                        let counts = &mut counts[replica * vectors..][..vectors];
+                        let (u, w) = (u[state * quantities + quantity], w[state * quantities + quantity]);
+                        let place_of_u = origin + per_unit * u;
+                        let rank_of_u = floor(place_of_u + 1.0, count);
+                        // Mostly the value lies between the same nodes as u, and one pass serves for both.
+                        let is_alike = own.get(rank_of_u).is_none_or(|&node| value <= node)
+                            && own.get(rank_of_u.wrapping_sub(1)).is_none_or(|&node| node < value);
+                        let share = weight * usage.control as f32;
+                        let [left, right] = mills.ratios(u);
+                        let [left, right] = [share * (w - u) as f32 * left, share * (w - u) as f32 * right];
+                        let control = if is_smoothed {
+                            let rank = if is_alike { rank_of_u } else { rank(own, value) };
+                            let place_of_u = place_of_u.clamp(-0.5, count as f64 - 0.5) as f32;
+                            add_ramp(counts, place(own, value, rank), weight);
+                            add_ramp(counts, place_of_u, -share);
+                            [0.0, left, right]
+                        } else if is_alike {
+                            [weight, left - share, right + share]
+                        } else {
+                            add_step(counts, own, value, weight);
+                            [0.0, left - share, right + share]
+                        };
+                        add_control(counts, below, steps[count - rank_of_u..].as_chunks().0, control);
                     }
                 }
             },
         );
     }
 
-    #[inline(always)]
-    fn extend_range(&mut self, lowest: &[f64], highest: &[f64]) {
-        self.lowest.iter_mut().zip(lowest).for_each(|(own, &new)| *own = if new < *own { new } else { *own });
-        self.highest
-            .iter_mut()
-            .zip(highest)
-            .for_each(|(own, &new)| *own = if new > *own { new } else { *own });
-    }
-
-    fn absorb(&mut self, factor: f64, other: &Self) {
-        add_scaled(&mut self.masses, factor, &other.masses);
-        self.gaussian_weight += factor * other.gaussian_weight;
-        self.extend_range(&other.lowest, &other.highest);
-    }
-
-    /// One quantity's distribution. `control_is_zero` says that what was taken out of it was the constant 0.
-    pub fn shape(&self, quantity: usize, control_is_zero: bool) -> Option<Shape> {
-        let masses = self.masses.as_chunks::<NODES>().0.get(quantity)?;
-        let mut below = 0.0;
-        let cdf = (0..NODES).map(|node| {
-            below += masses[node];
-            let control =
-                if control_is_zero { (node as f64 + 1.0 - HALF).clamp(0.0, 1.0) } else { GAUSSIAN_CDF[node] };
-            (below + self.gaussian_weight * control) as f32
-        });
-        Some(Shape { cdf: cdf.collect(), lowest: self.lowest[quantity], highest: self.highest[quantity] })
+    pub fn finish(self) -> Histogram {
+        let (count, quantities) = (self.nodes.count, self.extremes.len());
+        let (mut sums, mut squares) = (vec![-0.0; count * quantities], vec![-0.0; count * quantities]);
+        let by_quantity = self.counts.as_flattened().chunks((self.counts.len() * LANES / quantities).max(1));
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((counts, sums), squares) in
+                    by_quantity.zip(sums.chunks_mut(count)).zip(squares.chunks_mut(count))
+                {
+                    for replica in counts.chunks_exact(count) {
+                        for ((sum, square), &share) in sums.iter_mut().zip(&mut *squares).zip(replica) {
+                            let share = self.unit * f64::from(share);
+                            *sum += share;
+                            *square += share * share;
+                        }
+                    }
+                }
+            },
+        );
+        Histogram { sums, squares, extremes: self.extremes }
     }
 }
 
-impl Merge for Histogram {
-    fn merge(&mut self, other: Self) {
-        if self.is_kept() { self.absorb(1.0, &other) } else { *self = other }
+/// Notes the extremes of some `values`. Each tail begins at the node that is `tail` from its end.
+#[inline(always)]
+fn observe(
+    extremes: &mut Extremes,
+    nodes: &[f64],
+    tail: usize,
+    is_whole: bool,
+    values: impl Iterator<Item = f64>,
+) {
+    let (last, half) = (nodes.len() - 1, nodes.len() / 2);
+    let (middle, inner) = (nodes[half], tail.midpoint(half));
+    // Distances from an atom say nothing of a tail.
+    let low = if nodes[inner] < middle.next_down() { nodes[tail] } else { f64::NEG_INFINITY };
+    let high = if nodes[last - inner] > middle { nodes[last - tail] } else { f64::INFINITY };
+    let (mut lowest, mut highest) = (extremes.lowest, extremes.highest);
+    extremes.is_whole &= is_whole;
+    for value in values {
+        lowest = if value < lowest { value } else { lowest };
+        highest = if value > highest { value } else { highest };
+        if value < low {
+            extremes.tails[0].add(middle - value, middle - low);
+        } else if value > high {
+            extremes.tails[1].add(value - middle, high - middle);
+        }
+        if is_whole {
+            extremes.is_whole &= value.fract() == 0.0;
+        }
     }
+    (extremes.lowest, extremes.highest) = (lowest, highest);
+}
+
+/// The number of nodes below a value.
+#[inline(always)]
+fn rank(nodes: &[f64], value: f64) -> usize {
+    nodes.iter().filter(|&&node| node < value).count()
+}
+
+/// Where a value of this `rank` lies among the nodes, with 0 at the first, and at most half a gap beyond an end.
+#[inline(always)]
+fn place(nodes: &[f64], value: f64, rank: usize) -> f32 {
+    let below = rank.max(1).min(nodes.len() - 1) - 1;
+    let fraction = (value - nodes[below]) / (nodes[below + 1] - nodes[below] + f64::MIN_POSITIVE);
+    below as i32 as f32 + fraction.clamp(-0.5, 1.5) as f32
+}
+
+#[inline(always)]
+fn add_step(counts: &mut [[f32; LANES]], nodes: &[f64], value: f64, weight: f32) {
+    for (counts, &nodes) in counts.iter_mut().zip(nodes.as_chunks::<LANES>().0) {
+        add(
+            counts,
+            #[inline(always)]
+            |lane| if value <= nodes[lane] { weight } else { 0.0 },
+        );
+    }
+}
+
+#[inline(always)]
+fn add_ramp(counts: &mut [[f32; LANES]], place: f32, weight: f32) {
+    let mut first = 0.5 - place / RAMP;
+    for counts in counts {
+        add(
+            counts,
+            #[inline(always)]
+            |lane| weight * (first + lane as f32 / RAMP).clamp(0.0, 1.0),
+        );
+        first += LANES as f32 / RAMP;
+    }
+}
+
+/// Adds `step` + `left` (1 − Φ(z)) at the nodes where the `indicator` is 1, and `right` Φ(z) at the others.
+#[inline(always)]
+fn add_control(
+    counts: &mut [[f32; LANES]],
+    below: &[[f32; LANES]],
+    indicator: &[[f32; LANES]],
+    [step, left, right]: [f32; 3],
+) {
+    let (height, slope) = (step + left, -left - right);
+    for ((counts, &below), &indicator) in counts.iter_mut().zip(below).zip(indicator) {
+        add(
+            counts,
+            #[inline(always)]
+            |lane| indicator[lane].mul_add(slope.mul_add(below[lane], height), right * below[lane]),
+        );
+    }
+}
+
+/// Written so that it becomes one vector addition.
+#[inline(always)]
+fn add(counts: &mut [f32; LANES], term: impl Fn(usize) -> f32) {
+    let mut sums = *counts;
+    for (lane, sum) in sums.iter_mut().enumerate() {
+        *sum += term(lane);
+    }
+    *counts = sums;
 }

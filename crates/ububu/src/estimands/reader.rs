@@ -4,6 +4,7 @@ use ububu_core::{Potential, Result, Stream, flat, flat_mut, row, row_mut};
 
 use super::Histogram;
 use super::controls::{CONTROLS, Shared};
+use super::histogram::Counter;
 use crate::methods::Setting;
 use crate::model::Seeds;
 
@@ -50,7 +51,7 @@ pub(crate) struct Reader<'a> {
     /// u and w.
     linearised: [Array2<f64>; 2],
     scratch: Vec<f64>,
-    histogram: Histogram,
+    counter: Option<Counter<'a>>,
     /// Renewed once for each time that is read, so that coupled chains share them.
     pub seeds: Seeds,
 }
@@ -58,6 +59,7 @@ pub(crate) struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// A reader of up to `width` chains at a time.
     pub fn new(setting: Setting<'a>, width: usize, stream: &mut Stream) -> Self {
+        let nodes = &setting.estimands.nodes;
         let values = Array2::zeros((width, setting.estimands.len()));
         Self {
             setting,
@@ -66,9 +68,15 @@ impl<'a> Reader<'a> {
             linearised: [values.clone(), values.clone()],
             values,
             scratch: Vec::new(),
-            histogram: Histogram::new(if setting.has_quantiles { setting.estimands.len() } else { 0 }),
+            counter: (setting.has_quantiles && nodes.count > 0).then(|| Counter::new(nodes)),
             seeds: Seeds::new(setting.model, width, stream),
         }
+    }
+
+    /// The reader for a level. Beyond 0, its replicas are differences between step sizes.
+    pub fn at_level(mut self, level: u32) -> Self {
+        self.counter.iter_mut().for_each(|counter| counter.is_difference = level > 0);
+        self
     }
 
     /// Adds the outputs at each row of `positions` to a row of `sums`. `destinations` gives that row and a
@@ -103,6 +111,10 @@ impl<'a> Reader<'a> {
 
         let count = estimands.len();
         let w = if let Controls::Force(_) = controls { &*w } else { &*u };
+        if let Some(counter) = &mut self.counter {
+            let linearised = (!matches!(controls, Controls::None)).then(|| [flat(u), flat(w)]);
+            counter.add(&values, linearised, destinations.clone(), sums.nrows());
+        }
         let [of_first, of_second] = estimands
             .coefficients
             .each_ref()
@@ -133,7 +145,6 @@ impl<'a> Reader<'a> {
                 }
             },
         );
-        self.histogram.add(&values, destinations.map(|(_, weight)| weight));
         Ok(())
     }
 
@@ -176,15 +187,6 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    /// Takes the histogram of chains whose law is exactly the reference out of the block's histogram. They
-    /// move with the real chains, so most of the noise cancels.
-    pub fn control_histogram(&mut self, positions: &ArrayRef2<f64>, weight: f64) {
-        if self.histogram.is_kept() {
-            self.linearise(positions, 0);
-            self.histogram.subtract_gaussian(&self.linearised[0], weight);
-        }
-    }
-
     fn linearise(&mut self, rows: &ArrayRef2<f64>, slot: usize) {
         let mut displacements = self.points.slice_mut(s![..rows.nrows(), ..]);
         self.setting.reference.apply(rows, &mut displacements);
@@ -192,6 +194,6 @@ impl<'a> Reader<'a> {
     }
 
     pub fn finish(self) -> Histogram {
-        self.histogram
+        self.counter.map(Counter::finish).unwrap_or_default()
     }
 }

@@ -64,8 +64,8 @@ impl Tuner<'_> {
     }
 
     /// The states that level 0 must average for the outer quantiles to have errors of about three times the
-    /// precision, if the controls leave this share of a quantity's variance. Quantiles are a by-product, so
-    /// they ask for no more beyond the default precision.
+    /// precision, if the controls leave this share of a quantity's variance. This is only a floor, for a
+    /// run whose pilot saw little, so it asks for no more beyond the default precision.
     pub(super) fn states_for_quantiles(&self, residual: f64) -> f64 {
         let precision = self.precision().max(self.options.usual_precision);
         (10.0 * residual).min(1.5 * residual.sqrt()).min(1.2) / precision.powi(2)

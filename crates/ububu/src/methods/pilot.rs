@@ -3,7 +3,7 @@ use ububu_mlmc::Sum;
 
 use super::Extra;
 use crate::diagnostics::Diagnosis;
-use crate::estimands::Estimands;
+use crate::estimands::{Estimands, continuous_size};
 use crate::warm_up::{Check, Tuner, largest};
 
 /// What one replica of each of the first levels adds to each squared error.
@@ -27,8 +27,8 @@ impl Pilot {
             [levels[0].variance(output), levels[1].variance(output), deep].map(|size| weight * size)
         };
         let seen_decay = levels.get(2).map_or(full_decay, |deep| {
-            (estimands.continuous_size(levels[1]) + 1e-20 * full_decay)
-                / (estimands.continuous_size(deep) + 1e-20)
+            (continuous_size(&estimands.kinds, levels[1]) + 1e-20 * full_decay)
+                / (continuous_size(&estimands.kinds, deep) + 1e-20)
         });
         Self { sizes: weights.into_iter().enumerate().map(size).collect(), seen_decay, full_decay }
     }

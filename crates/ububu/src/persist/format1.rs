@@ -79,6 +79,7 @@ impl From<Estimands> for estimands::Estimands {
         Self {
             jumps: vec![0.0; stored.centres.len()],
             audit: None,
+            nodes: Default::default(),
             centres: stored.centres,
             scales: stored.scales,
             kinds: stored.kinds,
@@ -120,27 +121,14 @@ impl From<estimands::Estimands> for Estimands {
     }
 }
 
-/// A level's by-products. Format 2 begins with the same fields.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Extra {
+/// A level's by-products. Its histogram gives no errors, so quantiles come from the replicas that follow.
+#[derive(Deserialize)]
+struct Extra {
     meetings: Vec<(u64, u64)>,
-    masses: Vec<f64>,
-    gaussian_weight: f64,
-    lowest: Vec<f64>,
-    highest: Vec<f64>,
-}
-
-impl Extra {
-    pub fn new((meetings, observed): &crate::methods::Extra) -> Self {
-        let estimands::Histogram { masses, gaussian_weight, lowest, highest } = observed.histogram.clone();
-        Self { meetings: meetings.counts().collect(), masses, gaussian_weight, lowest, highest }
-    }
-
-    pub fn restore(self, non_finite: u64) -> crate::methods::Extra {
-        let Self { meetings, masses, gaussian_weight, lowest, highest } = self;
-        let histogram = estimands::Histogram { masses, gaussian_weight, lowest, highest };
-        (meetings.into_iter().collect(), Observed { histogram, non_finite })
-    }
+    _masses: Vec<f64>,
+    _gaussian_weight: f64,
+    _lowest: Vec<f64>,
+    _highest: Vec<f64>,
 }
 
 #[derive(Deserialize)]
@@ -163,7 +151,7 @@ impl TryFrom<Checkpoint> for checkpoint::Checkpoint {
 
     fn try_from(stored: Checkpoint) -> Result<Self> {
         let Checkpoint { owner, seconds, plan, goal, work_before, progress, .. } = stored;
-        let progress = progress.restore(|extra| extra.restore(0));
+        let progress = progress.restore(|extra| (extra.meetings.into_iter().collect(), Observed::default()));
         let contents = Contents::Format1 { plan: Box::new(plan.try_into()?), gradients_before: work_before };
         Ok(Self { owner, seconds, goal, contents, progress })
     }

@@ -10,9 +10,9 @@ use super::identity::Signature;
 use super::store::as_json;
 use super::{findings, format1};
 use crate::diagnostics::{Audit, Diagnosis};
-use crate::estimands::Estimands;
+use crate::estimands::{self, Estimands, Extremes, Histogram, Tail, Usage};
 use crate::goal::Goal;
-use crate::methods::Extra;
+use crate::methods::{Extra, Observed};
 use crate::run::{self, MainRun};
 use crate::select::Attempt;
 use crate::{Diagnostics, Method, Sampler, summary};
@@ -28,6 +28,7 @@ pub(super) struct Plan {
     reference: Reference,
     estimands: format1::Estimands,
     jumps: Vec<f64>,
+    nodes: Nodes,
     audit_directions: Option<Array2<f64>>,
     unseen_correction: f64,
     messages: Vec<String>,
@@ -47,6 +48,7 @@ impl From<&crate::Plan> for Plan {
             method: plan.method,
             reference: plan.reference,
             jumps: std::mem::take(&mut plan.estimands.jumps),
+            nodes: std::mem::take(&mut plan.estimands.nodes).into(),
             audit_directions: plan.estimands.audit.take().map(|audit| audit.directions),
             estimands: plan.estimands.into(),
             unseen_correction: plan.unseen_correction,
@@ -67,12 +69,80 @@ impl From<Plan> for crate::Plan {
             variance_forecast: plan.variance_forecast,
             method: plan.method,
             reference: plan.reference,
-            estimands: Estimands { jumps: plan.jumps, audit, ..plan.estimands.into() },
+            estimands: Estimands {
+                jumps: plan.jumps,
+                nodes: plan.nodes.into(),
+                audit,
+                ..plan.estimands.into()
+            },
             unseen_correction: plan.unseen_correction,
             messages: plan.messages,
             posterior: plan.posterior,
             diagnostics: plan.diagnostics,
         }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Nodes {
+    count: usize,
+    values: Vec<f64>,
+    /// The control's coefficient, what it leaves, and whether the values are whole.
+    usages: Vec<(f64, f64, bool)>,
+    weight: f64,
+}
+
+impl From<estimands::Nodes> for Nodes {
+    fn from(estimands::Nodes { count, values, usages, weight }: estimands::Nodes) -> Self {
+        let usages = usages.iter().map(|usage| (usage.control, usage.remainder, usage.is_whole)).collect();
+        Self { count, values: values.to_vec(), usages, weight }
+    }
+}
+
+impl From<Nodes> for estimands::Nodes {
+    fn from(Nodes { count, values, usages, weight }: Nodes) -> Self {
+        let usage = |(control, remainder, is_whole)| Usage { control, remainder, is_whole };
+        Self { count, values: values.into(), usages: usages.into_iter().map(usage).collect(), weight }
+    }
+}
+
+/// A level's by-products.
+#[derive(Serialize, Deserialize)]
+struct ByProducts {
+    meetings: Vec<(u64, u64)>,
+    sums: Vec<f64>,
+    squares: Vec<f64>,
+    /// The range, the two tails, and whether every value was whole.
+    extremes: Vec<([f64; 2], [[f64; 3]; 2], bool)>,
+    non_finite: u64,
+}
+
+impl ByProducts {
+    fn new((meetings, Observed { histogram, non_finite }): &Extra) -> Self {
+        let extremes = |seen: &Extremes| {
+            let tails = seen.tails.map(|tail| [tail.count, tail.logarithms, tail.squares]);
+            ([seen.lowest, seen.highest], tails, seen.is_whole)
+        };
+        Self {
+            meetings: meetings.counts().collect(),
+            sums: histogram.sums.clone(),
+            squares: histogram.squares.clone(),
+            extremes: histogram.extremes.iter().map(extremes).collect(),
+            non_finite: *non_finite,
+        }
+    }
+
+    fn restore(self) -> Extra {
+        let Self { meetings, sums, squares, extremes, non_finite } = self;
+        let tail = |[count, logarithms, squares]: [f64; 3]| Tail { count, logarithms, squares };
+        let extremes = extremes.into_iter().map(|([lowest, highest], tails, is_whole)| Extremes {
+            lowest,
+            highest,
+            tails: tails.map(tail),
+            is_whole,
+        });
+        let histogram = Histogram { sums, squares, extremes: extremes.collect() };
+        (meetings.into_iter().collect(), Observed { histogram, non_finite })
     }
 }
 
@@ -89,8 +159,7 @@ pub(super) struct Checkpoint {
     work_before: Work,
     failures: Vec<Failure>,
     inherited: Option<Inherited>,
-    /// Each level's by-products come with its count of evaluations that were not finite.
-    progress: StoredProgress<(format1::Extra, u64)>,
+    progress: StoredProgress<ByProducts>,
 }
 
 /// Gradients, and those of them that were not finite.
@@ -152,7 +221,7 @@ impl Checkpoint {
             work_before: run.work_before.into(),
             failures: run.failures.iter().map(failure).collect(),
             inherited: run.inherited.as_ref().map(inherited),
-            progress: StoredProgress::new(progress, |extra| (format1::Extra::new(extra), extra.1.non_finite)),
+            progress: StoredProgress::new(progress, ByProducts::new),
         }
     }
 }
@@ -186,7 +255,7 @@ impl From<Checkpoint> for checkpoint::Checkpoint {
             seconds: stored.seconds,
             goal: stored.goal,
             contents: Contents::Run(Box::new(run)),
-            progress: stored.progress.restore(|(extra, non_finite)| extra.restore(non_finite)),
+            progress: stored.progress.restore(ByProducts::restore),
         }
     }
 }

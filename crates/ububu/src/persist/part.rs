@@ -33,6 +33,7 @@ struct Checks {
     has_fitted_coordinates: bool,
     audit: Vec<Estimate>,
     jumps: Vec<f64>,
+    distributions: Vec<Option<findings::Distribution>>,
 }
 
 impl Part {
@@ -52,9 +53,12 @@ impl Part {
 
     pub(crate) fn findings(&self) -> Option<Findings> {
         let mut findings = findings::restore(self.findings.as_ref()?);
-        if let Some(Checks { audit, jumps, .. }) = &self.checks {
+        if let Some(Checks { audit, jumps, distributions, .. }) = &self.checks {
             findings.evidence.audited = Audited(audit.clone());
             findings.tallies.iter_mut().zip(jumps).for_each(|(tally, &jump)| tally.jump = jump);
+            for (tally, stored) in findings.tallies.iter_mut().zip(distributions) {
+                tally.distribution = stored.as_ref().map(Into::into);
+            }
         }
         Some(findings)
     }
@@ -64,6 +68,8 @@ impl Part {
         let checks = self.checks.get_or_insert_default();
         checks.audit.clone_from(&found.evidence.audited.0);
         checks.jumps = found.tallies.iter().map(|tally| tally.jump).collect();
+        checks.distributions =
+            found.tallies.iter().map(|tally| tally.distribution.as_ref().map(Into::into)).collect();
     }
 
     /// Whether two parts of one job would have probed the model in the same coordinates.

@@ -28,16 +28,10 @@ pub(crate) struct Inherited {
 impl Inherited {
     /// Keeps the weights that the stages were given, for a goal that takes `effort` times as much work as theirs.
     /// `None` if the run had not got far enough to estimate anything.
-    pub fn of(
-        model: &Model<'_>,
-        plan: &Plan,
-        progress: Progress<Extra>,
-        effort: f64,
-        shards: u32,
-    ) -> Option<Self> {
+    pub fn of(model: &Model<'_>, plan: &Plan, progress: Progress<Extra>, effort: f64) -> Option<Self> {
         let gradients = progress.work();
         let (sum, weight) = progress.into_share()?;
-        let (evidence, tallies) = super::read(model, plan, &sum, shards);
+        let (evidence, tallies) = super::read(model, plan, &sum);
         let findings = Findings { evidence, tallies: (0..model.names.len()).map(tallies).collect() };
         Some(Self {
             weight: MOST_WEIGHT * weight / effort.max(1.0),

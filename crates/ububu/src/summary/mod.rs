@@ -1,7 +1,9 @@
 //! The result of a run.
 
+mod bottleneck;
 mod inherited;
 mod merge;
+mod notes;
 mod quantity;
 mod table;
 mod tally;
@@ -14,10 +16,10 @@ use ububu_mlmc::{LevelLaw, Sum};
 
 pub use quantity::{Bins, Quantity};
 
+pub(crate) use self::bottleneck::Bottleneck;
 pub(crate) use self::inherited::Inherited;
 pub(crate) use self::tally::Tally;
 pub(crate) use self::verdict::Evidence;
-use crate::estimands::Histogram;
 use crate::methods::Extra;
 use crate::model::Model;
 use crate::run::MainRun;
@@ -36,10 +38,8 @@ fn read<'a>(
     model: &'a Model<'_>,
     plan: &'a Plan,
     sum: &'a Sum<Extra>,
-    shards: u32,
 ) -> (Evidence, impl Fn(usize) -> Tally + 'a) {
-    let (histogram, names) = (Histogram::of(sum, plan, shards), &model.names);
-    (Evidence::of(plan, sum), move |index| Tally::of(plan, sum, &histogram, index, &names[index]))
+    (Evidence::of(plan, sum), move |index| Tally::of(plan, sum, index, &model.names[index]))
 }
 
 /// Whether a result can be trusted.
@@ -216,8 +216,7 @@ impl Estimates {
             }),
             ..self.clone()
         };
-        let shards = self.part.as_ref().map_or(1, |part| part.shard().count());
-        let (mut evidence, fresh) = read(model, plan, sum, shards);
+        let (mut evidence, fresh) = read(model, plan, sum);
         let (count, weight) = (model.names.len(), run.inherited_weight(run.goal));
         if let Some(inherited) = &run.inherited {
             // A fresh run that fails its own checks says nothing of the old.

@@ -3,12 +3,12 @@ use ububu_mlmc::Estimate;
 
 use super::tally::Tally;
 use super::verdict::Evidence;
-use crate::estimands::{Affine, Kind, Shape, Standardised};
+use crate::estimands::{Kind, Standardised};
 
 /// What is known of one quantity.
 ///
-/// `mean` is unbiased. So is the variance behind `sd`, but `sd` and the quantiles are smooth functions of
-/// unbiased estimates, and carry a bias far below their errors.
+/// `mean` is unbiased. So is the variance behind `sd`, but `sd` and the quantiles are only consistent. They
+/// carry a bias that is small beside their errors.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Quantity {
@@ -40,9 +40,51 @@ pub struct Quantity {
     pub median: Option<f64>,
     /// The upper end of the central posterior interval.
     pub q_high: Option<f64>,
+    /// The Monte Carlo standard error of `q_low`. A result of format 1 has none.
+    pub q_low_se: Option<f64>,
+    /// The Monte Carlo standard error of `median`.
+    pub median_se: Option<f64>,
+    /// The Monte Carlo standard error of `q_high`.
+    pub q_high_se: Option<f64>,
+    /// False where the mean may not exist, or its error cannot be known. The quantiles hold all the same.
+    #[serde(default = "trusted")]
+    pub mean_trusted: bool,
+    /// Whether the quantity is always 0 or 1, so that its mean is a probability.
+    #[serde(default)]
+    pub is_probability: bool,
+}
+
+/// Format 1 refused a run in which it found a quantity with no variance.
+fn trusted() -> bool {
+    true
 }
 
 impl Quantity {
+    /// A quantity that had one `value` throughout. It is trusted unless a rare event may change it.
+    fn constant(name: String, value: f64, is_trusted: bool) -> Self {
+        Self {
+            name,
+            mean: value,
+            se: 0.0,
+            ci_low: value,
+            ci_high: value,
+            sd: 0.0,
+            sd_se: 0.0,
+            sd_ci_low: 0.0,
+            sd_ci_high: 0.0,
+            sd_trusted: is_trusted,
+            ess: None,
+            q_low: Some(value),
+            median: Some(value),
+            q_high: Some(value),
+            q_low_se: Some(0.0),
+            median_se: Some(0.0),
+            q_high_se: Some(0.0),
+            mean_trusted: is_trusted,
+            is_probability: false,
+        }
+    }
+
     pub(super) fn is_finite(&self) -> bool {
         [self.ci_low, self.ci_high, self.se, self.sd, self.sd_se, self.sd_ci_high]
             .iter()
@@ -50,7 +92,8 @@ impl Quantity {
     }
 }
 
-/// A histogram of one quantity's posterior, over all but a thousandth at each end.
+/// A histogram of one quantity's posterior, over all but a thousandth at each end. If its mean is not trusted,
+/// it spans the central 95%.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Bins {
@@ -69,27 +112,19 @@ impl Tally {
         self.moments.variance.value.max(0.0).sqrt()
     }
 
-    fn corrected_shape(&self) -> Option<(&Shape, Affine)> {
-        let shape = self.shape.as_ref()?;
-        Some((
-            shape,
-            if self.is_truncated {
-                shape.matching(self.moments.mean.value, self.sd())
-            } else {
-                Affine::IDENTITY
-            },
-        ))
-    }
-
     pub fn bins(&self) -> Option<Bins> {
-        let (shape, correction) = self.corrected_shape().filter(|_| !self.kind.may_be_rare())?;
-        let [low, high] = [0.001, 0.999].map(|share| shape.quantile(share, correction));
-        (low < high).then(|| Bins {
-            name: self.name.clone(),
-            low: self.centre + self.scale * low,
-            high: self.centre + self.scale * high,
-            masses: shape.masses(low, high, 32, correction),
-        })
+        const BINS: u32 = 32;
+        let function = self.distribution.as_ref().filter(|_| !self.kind.may_be_rare())?.function();
+        // A heavy tail would leave all else in one bin.
+        let tail = if self.kind == Kind::NoVariance { 0.025 } else { 0.001 };
+        let [low, high] = [tail, 1.0 - tail].map(|share| function.value(share));
+        let edge = |edge| {
+            if edge == 0 { low.next_down() } else { low + (high - low) * f64::from(edge) / f64::from(BINS) }
+        };
+        let shares = Vec::from_iter((0..=BINS).map(|index| function.share(edge(index))));
+        let masses =
+            shares.array_windows().map(|[below, above]| (((above - below) * 1e5).round() / 1e5) as f32);
+        (low < high).then(|| Bins { name: self.name.clone(), low, high, masses: masses.collect() })
     }
 }
 
@@ -102,6 +137,9 @@ pub(super) struct Summary<'a> {
 
 impl Summary<'_> {
     pub fn quantity(&self, tally: &Tally) -> Quantity {
+        if let Some(value) = tally.constant().filter(|_| tally.jump == 0.0) {
+            return Quantity::constant(tally.name.clone(), value, tally.kind == Kind::Constant);
+        }
         let Tally { centre, scale, kind, moments: Standardised { mut mean, mut variance }, .. } = *tally;
         // Control variates can leave nothing but rounding, which the replicas' spread does not show.
         let rounding = 16.0 * f64::EPSILON * (variance.value.abs().sqrt() + (centre / scale).abs());
@@ -115,9 +153,10 @@ impl Summary<'_> {
         let (variance_low, variance_high) = self.widened_interval(variance, 6.0 * unseen * sd * sd);
         let tail = 0.5 * (1.0 - self.interval);
         let shares = [tail, 0.5, 1.0 - tail];
-        let shape = tally.corrected_shape();
-        let [q_low, median, q_high] = shares
-            .map(|share| shape.map(|(shape, correction)| centre + scale * shape.quantile(share, correction)));
+        let function = tally.distribution.as_ref().map(|distribution| distribution.function());
+        let quantiles = shares.map(|share| function.as_ref()?.quantile(share));
+        let [q_low, median, q_high] = quantiles.map(|quantile| Some(quantile?.value));
+        let [q_low_se, median_se, q_high_se] = quantiles.map(|quantile| quantile?.error);
         let error = variance.variance.sqrt();
         let quantity = Quantity {
             name: tally.name.clone(),
@@ -129,29 +168,24 @@ impl Summary<'_> {
             sd_se: scale * (0.5 * error / sd).min(error.sqrt()),
             sd_ci_low: scale * variance_low.max(0.0).sqrt(),
             sd_ci_high: scale * variance_high.max(0.0).sqrt(),
-            sd_trusted: kind == Kind::Ordinary
-                && !self.is_heavy_tailed(tally)
-                && error <= 0.5 * variance.value,
+            sd_trusted: kind == Kind::Ordinary && error <= 0.5 * variance.value,
             ess: (sd > rounding).then(|| variance.value / mean.variance),
             q_low,
             median,
             q_high,
+            q_low_se,
+            median_se,
+            q_high_se,
+            mean_trusted: kind != Kind::NoVariance,
+            is_probability: kind == Kind::Indicator
+                || tally
+                    .distribution
+                    .as_ref()
+                    .is_some_and(|seen| seen.is_whole && (seen.lowest, seen.highest) == (0.0, 1.0)),
         };
         match kind {
             Kind::Indicator => self.probability(quantity, mean, shares),
             _ => quantity,
-        }
-    }
-
-    /// Whether a quantity has heavy tails, by tuning's verdict or because the run went twice as far out as
-    /// an exponential tail would.
-    pub fn is_heavy_tailed(&self, tally: &Tally) -> bool {
-        let reach = tally.shape.as_ref().map_or(0.0, Shape::reach);
-        match tally.kind {
-            Kind::Ordinary => {
-                reach - tally.jump > 2.0 * self.evidence.draws.max(1e3).ln() * tally.sd().max(1e-3)
-            }
-            kind => kind == Kind::HeavyTailed,
         }
     }
 
@@ -177,6 +211,9 @@ impl Summary<'_> {
         }
         let (low, high) = (quantity.ci_low.clamp(0.0, 1.0), quantity.ci_high.clamp(0.0, 1.0));
         let [q_low, median, q_high] = shares.map(|share| Some(f64::from(share > 1.0 - probability)));
+        // A quantile is in doubt only where the probability's interval holds its share. It may then be off by 1.
+        let [q_low_se, median_se, q_high_se] =
+            shares.map(|share| Some(0.5 * f64::from((low..=high).contains(&(1.0 - share)))));
         Quantity {
             ci_low: low,
             ci_high: high,
@@ -185,6 +222,9 @@ impl Summary<'_> {
             q_low,
             median,
             q_high,
+            q_low_se,
+            median_se,
+            q_high_se,
             ..quantity
         }
     }

@@ -14,12 +14,13 @@ const WIDEST: usize = 200;
 impl fmt::Display for Estimates {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let interval = format!("{}% posterior interval", (self.interval * 1e8).round() / 1e6);
-        let header = ["", "mean", "± MC error", "posterior sd", "median", &interval].map(String::from);
+        let header = ["", "mean", "± MC error", "posterior sd", "median", &interval, "their MC errors"]
+            .map(String::from);
         let count = self.quantities.len();
         let hidden = if count > LONG { END..count - END } else { 0..0 };
         let shown = self.quantities[..hidden.start].iter().chain(&self.quantities[hidden.end..]);
-        let rows: Vec<_> = std::iter::once(header).chain(shown.map(cells)).collect();
-        let widths: [usize; 6] = std::array::from_fn(|column| {
+        let rows: Vec<_> = std::iter::once(header).chain(shown.map(Quantity::cells)).collect();
+        let widths: [usize; 7] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST)
         });
         if !self.quantities.is_empty() {
@@ -27,11 +28,9 @@ impl fmt::Display for Estimates {
                 if line == END + 1 && !hidden.is_empty() {
                     writeln!(formatter, "… {} more quantities, which the JSON result holds", hidden.len())?;
                 }
-                write!(formatter, "{name:<0$}  {mean:>1$} {error:<2$}", widths[0], widths[1], widths[2])?;
-                rest.iter()
-                    .zip(&widths[3..])
-                    .try_for_each(|(cell, width)| write!(formatter, "  {cell:>width$}"))?;
-                writeln!(formatter)?;
+                let mut text = format!("{name:<0$}  {mean:>1$} {error:<2$}", widths[0], widths[1], widths[2]);
+                text.extend(rest.iter().zip(&widths[3..]).map(|(cell, width)| format!("  {cell:>width$}")));
+                writeln!(formatter, "{}", text.trim_end())?;
             }
             writeln!(formatter)?;
         }
@@ -53,27 +52,70 @@ impl Quantity {
     }
 
     /// The mean, its error, the sd, the median and the ends of the posterior interval, as the table shows them.
-    /// An absent quantile is empty.
+    /// What is absent is empty: a probability has only a mean and its error, and a constant only a mean.
     pub fn rounded(&self) -> [String; 6] {
-        let spread = self.sd.max(self.se);
-        let quantile = |value: Option<f64>| value.map(|value| rounded(value, spread, 2)).unwrap_or_default();
-        [
-            self.round_by_error(self.mean),
-            rounded(self.se, self.se, 2),
-            rounded(self.sd, spread, 3) + if self.sd_trusted { "" } else { "?" },
-            quantile(self.median),
-            quantile(self.q_low),
-            quantile(self.q_high),
-        ]
+        let mark = |is_trusted| if is_trusted { "" } else { "?" };
+        let mut cells = <[String; 6]>::default();
+        cells[0] = self.round_by_error(self.mean) + mark(self.mean_trusted);
+        if self.is_constant() {
+            return cells;
+        }
+        cells[1] = rounded(self.se, self.se, 2) + mark(self.mean_trusted);
+        if !self.is_probability {
+            cells[2] = rounded(self.sd, self.sd.max(self.se), 3) + mark(self.sd_trusted);
+            cells[3] = self.rounded_quantile(self.median, self.median_se);
+            cells[4] = self.rounded_quantile(self.q_low, self.q_low_se);
+            cells[5] = self.rounded_quantile(self.q_high, self.q_high_se);
+        }
+        cells
     }
-}
 
-fn cells(quantity: &Quantity) -> [String; 6] {
-    let [mean, error, sd, median, low, high] = quantity.rounded();
-    let interval = if low.is_empty() { low } else { format!("{low} to {high}") };
-    // A name is the user's text, and must not drive the terminal.
-    let name = quantity.name.replace(char::is_control, "\u{fffd}");
-    [name, mean, format!("± {error}"), sd, median, interval]
+    /// The Monte Carlo errors of the median and of the ends of the posterior interval, as the table shows them. It is
+    /// empty where the table shows no quantiles, or they have no errors.
+    pub fn rounded_quantile_errors(&self) -> String {
+        let errors: Option<Vec<_>> = [self.median_se, self.q_low_se, self.q_high_se].into_iter().collect();
+        let errors = errors.filter(|_| !self.is_probability && !self.is_constant()).unwrap_or_default();
+        Vec::from_iter(errors.into_iter().map(|error| rounded(error, error, 1))).join(", ")
+    }
+
+    /// The mean's error as the table shows it, or why it has none.
+    pub fn rounded_error(&self) -> String {
+        match (self.is_constant(), self.mean_trusted) {
+            (false, _) => format!("± {}", self.rounded()[1]),
+            (true, true) => "constant".into(),
+            (true, false) => "never varied".into(),
+        }
+    }
+
+    /// Its row of the table, from its name on.
+    pub fn cells(&self) -> [String; 7] {
+        let [mean, _, sd, median, low, high] = self.rounded();
+        let interval =
+            if low.is_empty() || high.is_empty() { String::new() } else { format!("{low} to {high}") };
+        // A name is the user's text, and must not drive the terminal.
+        let name = self.name.replace(char::is_control, "\u{fffd}");
+        [name, mean, self.rounded_error(), sd, median, interval, self.rounded_quantile_errors()]
+    }
+
+    fn is_constant(&self) -> bool {
+        self.se == 0.0 && self.sd == 0.0
+    }
+
+    /// A quantile ends at the first digit of its error, or sooner if that is far below the distance to the next one.
+    fn rounded_quantile(&self, value: Option<f64>, error: Option<f64>) -> String {
+        let Some(value) = value else { return String::new() };
+        let values = [self.q_low, self.median, self.q_high];
+        if values.iter().flatten().all(|value| value.fract() == 0.0 && value.abs() < 1e15) {
+            return value.to_string();
+        }
+        let gaps = values.iter().flatten().map(|other| (other - value).abs()).filter(|&gap| gap > 0.0);
+        let mut spread = gaps.reduce(f64::min).unwrap_or(self.sd);
+        // A quantity of one sign keeps its leading digits however near zero it comes.
+        if self.q_low.is_some_and(|low| low > 0.0) || self.q_high.is_some_and(|high| high < 0.0) {
+            spread = spread.min(value.abs());
+        }
+        rounded(value, error.unwrap_or(0.1 * spread).max(2e-3 * spread).min(0.1 * spread.max(value.abs())), 1)
+    }
 }
 
 /// `value`, rounded at the place where `unit` has `digits` significant digits.

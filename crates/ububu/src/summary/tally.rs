@@ -1,7 +1,7 @@
 use ububu_mlmc::{Estimate, Sum};
 
 use crate::Plan;
-use crate::estimands::{Affine, Histogram, Kind, Shape, Standardised};
+use crate::estimands::{Distribution, Kind, Reading, Standardised, is_rounding};
 use crate::methods::Extra;
 
 /// All that a run found of one quantity. It needs no plan to be read, so shards can be merged even where
@@ -16,31 +16,57 @@ pub(crate) struct Tally {
     pub moments: Standardised,
     /// The parts of the two moments' variances that were not seen, but allowed for levels that were not drawn.
     pub allowances: [f64; 2],
-    pub shape: Option<Shape>,
-    /// Whether the shape lacks the deep levels, whose main effect is on the mean and the sd.
-    pub is_truncated: bool,
+    pub distribution: Option<Distribution>,
     /// How many scales it moves if a comparison inside it comes out the other way.
     pub jump: f64,
 }
 
+/// Turns x into `shift` + `stretch` x.
+struct Affine {
+    shift: f64,
+    stretch: f64,
+}
+
 impl Tally {
-    pub fn of(plan: &Plan, sum: &Sum<Extra>, histogram: &Histogram, index: usize, name: &str) -> Self {
+    pub fn of(plan: &Plan, sum: &Sum<Extra>, index: usize, name: &str) -> Self {
         let estimands = &plan.estimands;
         let allowance =
             |output| (estimands.estimate(sum, output).variance - sum.unbiased_variance(output)).max(0.0);
         let (jump, states) = (estimands.jumps[index], sum.effective_size() * plan.sampler.samples() as f64);
-        let moments = estimands.standardised(sum, index).allowing_for(jump, states);
+        let Reading { kind, moments, distribution } = estimands.read(sum, index, plan.sampler.samples());
+        let moments = moments.allowing_for(jump, states);
         Self {
             name: name.to_owned(),
-            kind: estimands.kinds[index],
+            kind,
             centre: estimands.centres[index],
             scale: estimands.scales[index],
             moments,
             allowances: [allowance(index), allowance(estimands.len() + index).min(moments.variance.variance)],
-            shape: histogram.shape(index, estimands.linearisation.is_zero(index)),
-            is_truncated: plan.law.first_share > 0.0 && estimands.kinds[index] == Kind::Ordinary,
+            distribution,
             jump,
         }
+    }
+
+    /// The squared error that a result claims: that of the moments, or where they mean nothing that of the quantiles.
+    pub fn squared_error(&self, draws: f64) -> f64 {
+        let distribution = self.distribution.clone().filter(|_| self.kind == Kind::NoVariance);
+        Reading { kind: self.kind, moments: self.moments, distribution }.squared_error(draws, 0.0)
+    }
+
+    /// Its value, if it never left that by more than rounding.
+    pub fn constant(&self) -> Option<f64> {
+        let stayed = |seen: &Distribution| {
+            [seen.lowest, seen.highest].iter().all(|&end| is_rounding(end, self.centre))
+        };
+        let is_constant = match (self.kind, &self.distribution) {
+            (Kind::Constant | Kind::Unseen, Some(seen)) => stayed(seen),
+            (Kind::Constant | Kind::Unseen, None) => {
+                self.scale * self.moments.variance.value.abs().sqrt()
+                    <= 16.0 * f64::EPSILON * self.centre.abs()
+            }
+            _ => false,
+        };
+        is_constant.then_some(self.centre)
     }
 
     /// The way from this tally's units to another's.
@@ -79,20 +105,23 @@ impl Tally {
                 (weight, Estimate { variance: variance.max(0.0), ..estimate })
             }))
         };
-        let shapes: Option<Vec<_>> = parts
-            .iter()
-            .map(|&(weight, part)| Some((weight, part.shape.as_ref()?, part.units_in(first))))
-            .collect();
-        let kinds = || parts.iter().map(|(_, part)| part.kind);
+        let distributions = Vec::from_iter(
+            parts.iter().filter_map(|&(weight, part)| Some((weight, part.distribution.as_ref()?))),
+        );
+        let doubt = |kind: &Kind| match kind {
+            Kind::Constant => 0,
+            Kind::Ordinary => 1,
+            Kind::HeavyTailed | Kind::Indicator | Kind::Unseen => 2,
+            Kind::NoVariance => 3,
+        };
         Self {
             name: first.name.clone(),
-            kind: kinds().find(|&kind| kind != Kind::Ordinary).unwrap_or(Kind::Ordinary),
+            kind: parts.iter().rev().map(|(_, part)| part.kind).max_by_key(doubt).unwrap_or(first.kind),
             moments: Standardised { mean: moment(0), variance: moment(1) },
             allowances: [0, 1].map(|which| {
                 parts.iter().map(|&(weight, part)| weight * weight * left * allowance(part, which)).sum()
             }),
-            shape: shapes.as_deref().map(Shape::mixture),
-            is_truncated: parts.iter().any(|(_, part)| part.is_truncated),
+            distribution: (!distributions.is_empty()).then(|| Distribution::mean_of(&distributions)),
             ..*first
         }
     }

@@ -5,10 +5,11 @@ use ububu_coupling::Meetings;
 use ububu_mlmc::Sum;
 
 use super::Estimates;
+use super::notes::Notes;
 use super::quantity::Summary;
 use super::tally::Tally;
 use crate::diagnostics::{Audited, Diagnosis};
-use crate::estimands::Kind;
+use crate::estimands::continuous_size;
 use crate::goal::Goal;
 use crate::methods::Extra;
 use crate::methods::metropolis::slow_meeting;
@@ -17,6 +18,8 @@ use crate::{Plan, select};
 
 /// This many quantities at each end of the list get a histogram.
 const PICTURED: usize = 500;
+/// The replicas from which a level takes part in the check of decay.
+const JUDGED_FROM: f64 = 64.0;
 
 /// What a run showed beside its tallies.
 #[derive(Clone, Debug)]
@@ -35,11 +38,17 @@ pub(crate) struct Evidence {
 impl Evidence {
     pub fn of(plan: &Plan, sum: &Sum<Extra>) -> Self {
         let levels = (1..).map_while(|level| sum.pooled(level));
+        // A quantity that turned out to have no variance must not fail the check of decay, if that is made.
+        let is_judged = sum.pooled(3).is_some_and(|level| level.count() as f64 >= JUDGED_FROM);
+        let kind = |(index, &kind)| {
+            if is_judged { plan.estimands.read(sum, index, plan.sampler.samples()).kind } else { kind }
+        };
+        let kinds = Vec::from_iter(plan.estimands.kinds.iter().enumerate().map(kind));
         Self {
             draws: sum.effective_size() * plan.sampler.samples() as f64,
             unseen_correction: plan.unseen_correction,
             differences: levels
-                .map(|level| (level.count() as f64, plan.estimands.continuous_size(&level)))
+                .map(|level| (level.count() as f64, continuous_size(&kinds, &level)))
                 .collect(),
             messages: plan.messages.clone(),
             audited: Audited::of(
@@ -84,7 +93,7 @@ impl Evidence {
     /// Over three levels or more with enough replicas to tell, the differences must shrink faster than their
     /// cost grows. Fewer levels would raise false alarms.
     fn require_decay(&self) -> Result<()> {
-        let measured = self.differences.iter().take_while(|(count, _)| *count >= 64.0).count();
+        let measured = self.differences.iter().take_while(|(count, _)| *count >= JUDGED_FROM).count();
         // One stray replica can lift one level, so judge the fall from the first level to the last.
         match self.differences[..measured] {
             [(_, first), _, .., (_, last)]
@@ -114,19 +123,17 @@ impl Estimates {
         let is_slow = longest > slow_meeting(&meetings);
         let summary = Summary { evidence, confidence: self.confidence, interval: self.interval };
         let (count, mut quantities, mut histograms) = (tallies.len(), Vec::new(), Vec::new());
-        let (mut worst, mut never_varied) = ((0.0, 0), None);
+        let (mut worst, mut notes) = ((0.0, 0), Notes::default());
         for (index, tally) in tallies.enumerate() {
             let (quantity, name) = (summary.quantity(&tally), &tally.name);
-            if is_slow && summary.is_heavy_tailed(&tally) {
+            if is_slow && tally.kind.has_heavy_tails() {
                 return Err(Diagnosis::SlowMeeting { name: name.clone(), iterations: longest }.into());
             }
             if !quantity.is_finite() {
                 return Err(Diagnosis::Overflow { name: name.clone() }.into());
             }
-            if tally.kind == Kind::Unseen && quantity.ess.is_none() {
-                never_varied.get_or_insert(index);
-            }
-            let error = tally.moments.squared_error(tally.kind, evidence.draws).sqrt();
+            notes.observe(&tally, &quantity);
+            let error = tally.squared_error(evidence.draws).sqrt();
             worst = if error > worst.0 { (error, index) } else { worst };
             if (index < PICTURED || count - index <= PICTURED) && quantity.ess.is_some() {
                 histograms.extend(tally.bins());
@@ -140,25 +147,17 @@ impl Estimates {
             diagnostics.audit_error = evidence.audited.worst_error();
         }
         self.messages.clone_from(&evidence.messages);
-        if quantities.iter().any(|quantity| !quantity.sd_trusted) {
-            self.messages.push(
-                "an sd marked ? has an error that cannot be trusted, because of heavy tails or a rare event"
-                    .into(),
-            );
-        }
-        if let Some(index) = never_varied {
-            let name = &quantities[index].name;
-            self.messages.push(format!(
-                "`{name}` never varied. Unless it is a constant, its error is not zero but unknown"
-            ));
-        }
+        self.messages.extend(notes.messages());
         if let Some(Goal::Precision(precision)) = goal
             && worst.0 > precision
         {
             let (error, name) = (worst.0, &quantities[worst.1].name);
-            self.messages.push(format!(
-                "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
-            ));
+            self.messages.push(match quantities[worst.1].mean_trusted {
+                true => format!(
+                    "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
+                ),
+                false => format!("precision {precision} was missed: `{name}` reached {error:.3e}"),
+            });
         }
         (self.quantities, self.histograms) = (quantities, histograms);
         Ok(())

@@ -4,7 +4,7 @@ use ububu_core::memory::{self, MODEST};
 use ububu_core::{Error, Reference, Result};
 
 use super::Tuner;
-use crate::estimands::Histogram;
+use crate::estimands::{Histogram, Nodes};
 
 /// The chains in a block that makes full use of a factor, which is read once for all of them. Beyond half a
 /// million coordinates there are fewer, to save memory.
@@ -12,7 +12,15 @@ fn full_width(dim: usize) -> usize {
     1 << ((1 << 22) / dim).clamp(1, 8).ilog2()
 }
 
+/// A few quantities for each coordinate leave a block as wide as it was. Many more narrow it, to save memory.
+const QUANTITIES_PER_COORDINATE: usize = 4;
+
 impl Tuner<'_> {
+    /// How many times finer than the default the precision is, if it is finer.
+    pub(crate) fn fineness(&self) -> f64 {
+        self.options.usual_precision / self.strict_precision()
+    }
+
     /// The width of the blocks in which `count` points are evaluated.
     pub(crate) fn evaluation_width(&self, count: usize) -> usize {
         self.block_width().min(count.div_ceil(2)).max(full_width(self.model.dim()))
@@ -36,7 +44,8 @@ impl Tuner<'_> {
     fn fitted_width(&self, wanted: usize) -> usize {
         let dim = self.model.dim();
         // Matrix products need 16 chains, and are worth a slower level of cache.
-        let fits = ((1 << 13) / dim).max(((1 << 17) / dim).clamp(self.least_width.get(), 16));
+        let size = dim.max(self.model.names.len() / QUANTITIES_PER_COORDINATE);
+        let fits = ((1 << 13) / size).max(((1 << 17) / size).clamp(self.least_width.get(), 16));
         self.settings.block_width.unwrap_or(1 << fits.min(wanted).ilog2())
     }
 
@@ -52,9 +61,10 @@ impl Tuner<'_> {
     /// flight, which changes no result.
     pub(crate) fn fit_in_memory(&self, width: usize) -> Result<()> {
         let (dim, quantities) = (self.model.dim() as f64, self.model.names.len() as f64);
-        let tallies = 56.0 * (quantities + dim) + Histogram::bytes(self.model.names.len()) as f64;
+        let [histogram, counts] = Histogram::bytes(self.model.names.len(), Nodes::count_for(self.fineness()));
+        let tallies = 56.0 * (quantities + dim) + histogram as f64;
         // Counted from the arrays that each part holds at its peak.
-        let block = 8.0 * width as f64 * (18.0 * dim + 5.0 * quantities) + tallies;
+        let block = 8.0 * width as f64 * (18.0 * dim + 5.0 * quantities) + (width * counts) as f64 + tallies;
         let sample = 8.0 * self.sample_limit().min(1024) as f64 * (4.0 * dim + 5.0 * quantities);
         // A run keeps a tally for each level of each stage, and a checkpoint copies them.
         let results = 400.0 * quantities + 8.0 * tallies + 16.0 * 48.0 * dim;

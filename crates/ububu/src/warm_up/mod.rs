@@ -60,12 +60,13 @@ impl WarmUp {
             diagnostics.defect = tuner.find_defect(&reference, &sample)?;
         }
         let is_mild = diagnostics.residual() < options.mild_residual();
-        let mut estimands = Estimands::fit(model, &reference, &sample, is_mild)?;
+        let mut estimands = Estimands::fit(model, &reference, &sample, is_mild, tuner.fineness())?;
         if options.runs(Check::Jumps) && model.has_jumps {
             estimands.measure_jumps(model, &reference, &sample.position.slice(s![..FEW_POINTS, ..]))?;
         }
         if options.runs(Check::Tails) {
             tuner.follow_tails(&reference, &mut estimands, diagnostics)?;
+            tuner.find_poles(&reference, &sample, &mut estimands)?;
         }
         tuner.require_hope(diagnostics)?;
         if diagnostics.defect.is_none() {

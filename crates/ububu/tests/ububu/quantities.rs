@@ -72,10 +72,7 @@ fn a_constant_is_reported_as_one() {
     let estimates = Estimator::new(&log_gamma(1, 10.0)).test_function(&constant).seed(1).run().unwrap();
     let constant = estimates.quantity("constant").unwrap();
     assert_eq!((constant.mean, constant.median, constant.ess), (0.3, Some(0.3), None));
-    assert!(
-        !constant.sd_trusted && estimates.messages.iter().any(|message| message.contains("never varied"))
-    );
-    assert!(constant.sd < 1e-14 && constant.se < 1e-14, "{constant:?}");
+    assert!(constant.mean_trusted && constant.sd == 0.0 && constant.se == 0.0, "{constant:?}");
 }
 
 #[test]
@@ -100,7 +97,24 @@ fn the_table_rounds_a_mean_by_its_error() {
     let x = &mut estimates.quantities[0];
     (x.name, x.mean, x.se, x.sd, x.sd_trusted) = ("a\u{1b}b".into(), 1.23456, 0.01234, 0.98765, false);
     (x.q_low, x.median, x.q_high) = (Some(-0.001), Some(1.2), Some(3.456));
+    (x.q_low_se, x.median_se, x.q_high_se) = (Some(0.02), Some(0.0071), Some(0.13));
     let table = estimates.to_string();
     let words: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(words, ["a\u{fffd}b", "1.235", "±", "0.012", "0.988?", "1.20", "0.00", "to", "3.46"]);
+    assert_eq!(
+        words,
+        [
+            "a\u{fffd}b",
+            "1.235",
+            "±",
+            "0.012",
+            "0.988?",
+            "1.200",
+            "0.00",
+            "to",
+            "3.5",
+            "0.007,",
+            "0.02,",
+            "0.1"
+        ]
+    );
 }

@@ -293,3 +293,22 @@ fn a_draw_that_fails_only_at_a_far_probe_does_no_harm() {
     assert_exact(&result(&mut wide(3.75)), &[("x", 0.0, 3.75), ("fresh[1]", 0.0, 3.75f64.hypot(1.0))]);
     assert_fails(&mut wide(15.0), 1, "poisson_log_rng");
 }
+
+#[test]
+#[ignore = "needs CmdStan"]
+fn a_diagonal_is_constant_and_a_count_has_whole_quantiles() {
+    for extra in [&[][..], &["--generated"]] {
+        let found = result(stan(&["tests/stan/constants.stan"]).args(extra));
+        let diagonal = figures(&found, "R[2,2]");
+        assert_eq!(["mean", "se", "sd", "q_low", "q_high"].map(diagonal), [1.0, 0.0, 0.0, 1.0, 1.0]);
+        assert!(
+            found["gradient_evaluations"].as_u64().unwrap() < 100_000,
+            "{}",
+            found["gradient_evaluations"]
+        );
+        if !extra.is_empty() {
+            // Poisson(1.3) has 0.27, 0.63, 0.86, 0.957 and 0.989 up to 0, 1, 2, 3 and 4.
+            assert_eq!(["q_low", "median", "q_high"].map(figures(&found, "count")), [0.0, 1.0, 4.0]);
+        }
+    }
+}

@@ -80,12 +80,13 @@ pub(crate) fn plan(
         timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, options.wide_spread, pairs))?;
     let sum = pilot(schedule, options.near_spread, PILOT_PAIRS / 2)?;
     let (meetings, pilot_samples) = (Meetings::of(&sum), schedule.samples as f64);
-    // The outer quantiles of a heavy tail lie where the density is low, and are the noisier for it.
+    // The mean of a heavy tail needs many states before its interval holds.
     let is_heavy = estimands.kinds.contains(&Kind::HeavyTailed);
     let needs = Needs {
-        variance: largest(estimands.squared_errors(&sum, schedule.samples))
+        variance: (largest(estimands.squared_errors(&sum, schedule.samples))
             * sum.effective_size()
-            * pilot_samples,
+            * pilot_samples)
+            .max(estimands.quantile_variance(uses_gradient_controls)),
         least_states: if is_heavy { 5.0 } else { 1.0 } * tuner.states_for_quantiles(1.0),
         shortest: pilot_samples,
         longest: 10.0 * pilot_samples,
@@ -98,7 +99,8 @@ pub(crate) fn plan(
     // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
     let stuck_mass = tuner.stuck_mass(warm_up, &moves)?;
     let (median_time, burn_in) = (meetings.quantile(0.5), schedule.burn_in);
-    let signs = MeetingSigns { median_time, burn_in, kurtosis, has_heavy_quantity: is_heavy, stuck_mass };
+    let has_heavy_quantity = estimands.kinds.iter().any(|kind| kind.has_heavy_tails());
+    let signs = MeetingSigns { median_time, burn_in, kurtosis, has_heavy_quantity, stuck_mass };
     let search_patience = match select::funnel_search(signs, options) {
         FunnelSearch::Needless => None,
         FunnelSearch::Patient => Some(schedule.patience),

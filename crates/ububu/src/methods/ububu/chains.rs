@@ -128,7 +128,7 @@ impl Hierarchy for Levels<'_> {
         let model = self.setting.model;
         let spread = f64::from(Langevin::is_harmonic(self.langevin.dynamics));
         let start = Phase::random(differences.nrows(), model.dim(), spread, stream);
-        let mut reader = Reader::new(self.setting, differences.nrows(), stream);
+        let mut reader = Reader::new(self.setting, differences.nrows(), stream).at_level(level);
         let head_start = if level == 0 {
             0
         } else {
@@ -173,7 +173,7 @@ impl Levels<'_> {
         let Langevin { dynamics, step_size, burn_in, samples, control, .. } = self.langevin;
         let integrator = Integrator::new(dynamics, step_size)?;
         let mut noise = integrator.noise_buffer(sums.nrows(), start.position.ncols());
-        let mut reference_chains = (control != Control::None).then(|| Chains::new(start.clone()));
+        let mut reference_chains = (control == Control::ReferenceChain).then(|| Chains::new(start.clone()));
         let mut chains = Chains::new(start);
         let weight = 1.0 / samples as f64;
         for step in 0..burn_in + samples {
@@ -184,7 +184,6 @@ impl Levels<'_> {
                 reader.seeds.renew();
                 let gaussian = reference_chains.as_ref().map(|chains| &chains.phase().position);
                 self.read(&chains, gaussian.map(|z| &**z), weight, reader, sums)?;
-                gaussian.into_iter().for_each(|z| reader.control_histogram(z, weight));
             }
         }
         Ok(chains)

@@ -15,6 +15,8 @@ use crate::{Method, Plan, select};
 
 /// Budget: how often a pilot may halve the step size.
 const MOST_HALVINGS: usize = 3;
+/// The states that are worth one independent draw, at the first step size.
+const STATES_PER_DRAW: f64 = 2.0;
 
 /// Dynamics and a step size under which chains on shared noise come together, and the rate at which they do.
 #[derive(Clone, Copy)]
@@ -92,7 +94,7 @@ fn unpiloted(
     let Goal::Precision(precision) = tuner.goal.get() else { return Ok(None) };
     let is_plain = tuner.requested == Method::Auto
         && !tuner.model.has_jumps
-        && kinds.iter().all(|&kind| kind == Kind::Ordinary);
+        && kinds.iter().all(|&kind| matches!(kind, Kind::Ordinary | Kind::Constant));
     // A quantity such as |x|² gathers the step's error from every coordinate, and only a pilot shows how much.
     let is_nearly_linear =
         residuals.as_flattened().iter().all(|&share| share < options.far_from_gaussian.powi(2));
@@ -101,9 +103,10 @@ fn unpiloted(
     }
     let kept = (options.kept_noise * residual).max(least_kept(tuner));
     let left = |(shares, kurtosis): (&[f64; 2], &f64)| shares[0].max(shares[1] * (kurtosis - 1.0) / 4.0);
-    // Successive states are correlated, which at this step size about doubles the variance of their mean.
-    let variance = 2.0 * (largest(remainders.iter().zip(kurtoses).map(left)) + kept * kept);
-    let states = (3.0 * variance / precision.powi(2)).max(least_states(tuner, warm_up, Control::Gradient));
+    let variance = STATES_PER_DRAW * (largest(remainders.iter().zip(kurtoses).map(left)) + kept * kept);
+    let estimands = warm_up.estimands.weakened(kept);
+    let needed = (3.0 * variance).max(STATES_PER_DRAW * estimands.quantile_variance(true));
+    let states = (needed / precision.powi(2)).max(least_states(tuner, warm_up, Control::Gradient));
     let (replicas, chains) = (options.least_replicas / 2.0, short_chains(tuner, contracting, gradients)?);
     if states > 16.0 * options.least_replicas {
         return Ok(None);
@@ -117,13 +120,7 @@ fn unpiloted(
     let decay = variance_decay(chains.dynamics.scheme, gradients);
     let law = LevelLaw::stratified(8.0 / replicas, tuner.decay(decay, decay));
     let sampler = Sampler::Langevin(Langevin { samples, ..chains });
-    Ok(Some(tuner.assemble(
-        warm_up,
-        Method::Ububu,
-        (sampler, law),
-        warm_up.estimands.weakened(kept),
-        allocation,
-    )))
+    Ok(Some(tuner.assemble(warm_up, Method::Ububu, (sampler, law), estimands, allocation)))
 }
 
 /// The least share of a quantity's noise that the controls leave. With none, an error would be smaller than a run
@@ -165,7 +162,9 @@ pub(super) fn plan_with(
     // The states of a short step are worth less.
     let worth = langevin.step_size.min(1.0);
     let has_events = estimands.kinds.iter().any(|kind| kind.may_be_rare());
-    let least_variance = (options.tail_variance * residual.powi(4)).max(f64::from(has_events)) / worth;
+    let for_quantiles = STATES_PER_DRAW * estimands.quantile_variance(langevin.control != Control::None);
+    let least_variance =
+        (options.tail_variance * residual.powi(4)).max(f64::from(has_events)).max(for_quantiles) / worth;
     let needs = Needs {
         variance: (pilot.worst_variance(first_share, decay) * langevin.samples as f64).max(least_variance),
         least_states: least_states(tuner, warm_up, langevin.control) / worth,

@@ -97,7 +97,7 @@ impl<'k> CoupledKernel for Level<'k> {
         Ok(Running {
             pairs: EulerPairs::new(uld.base_level + level, level > 0, uld.friction, &start)?,
             potential: setting.model.potential(setting.reference, job).needing_full_support(),
-            reader: Reader::new(setting, 2 * width, stream),
+            reader: Reader::new(setting, 2 * width, stream).at_level(level),
             gathered: [start.position, start.velocity],
         })
     }

@@ -52,7 +52,8 @@ pub(crate) fn plan(tuner: &Tuner<'_>, warm_up: &WarmUp) -> Result<Plan> {
     let first_share = tuner.first_share(pilot.best_share(uld.cost(1) / uld.cost(0)).max(0.125));
     let pilot_samples = uld.schedule.samples as f64;
     let needs = Needs {
-        variance: pilot.worst_variance(first_share, decay) * pilot_samples,
+        variance: (pilot.worst_variance(first_share, decay) * pilot_samples)
+            .max(estimands.quantile_variance(false)),
         least_states: tuner.states_for_quantiles(1.0),
         shortest: pilot_samples,
         longest: 4.0 * pilot_samples,

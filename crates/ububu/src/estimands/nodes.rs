@@ -1,0 +1,187 @@
+//! The values at which each quantity's distribution function is estimated.
+//!
+//! They are its quantiles in the tuning sample, at equally spaced normal scores. So they follow its own law, however
+//! skewed. Poor nodes cost some error of interpolation, and no bias at the nodes themselves.
+
+use std::sync::Arc;
+
+use statrs::distribution::{ContinuousCDF, Normal};
+
+use super::curve::{Curve, Point};
+
+/// The outermost scores. They hold a 99.9% interval.
+const REACH: f64 = 3.5;
+/// The number of nodes is a multiple of this, which fills a vector.
+pub(super) const LANES: usize = 16;
+/// A model with more quantities has no nodes, and reports no quantiles.
+pub(super) const MAX_QUANTITIES: usize = 120_000;
+
+/// How one quantity's nodes are used.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Usage {
+    /// The coefficient of its [control](super::stein).
+    pub control: f64,
+    /// The variance that the whole control leaves of an outer node's indicator, as a share.
+    pub remainder: f64,
+    /// Whether it took only whole values.
+    pub is_whole: bool,
+}
+
+/// The nodes of every quantity.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Nodes {
+    /// How many each has.
+    pub count: usize,
+    pub values: Arc<Vec<f64>>,
+    pub usages: Vec<Usage>,
+    /// What turns a quantile's squared error into one that the precision bounds.
+    pub weight: f64,
+}
+
+impl Nodes {
+    /// How many nodes suit a precision that is `finer` by this factor than the default. The error of interpolation
+    /// falls with the fourth power of their spacing.
+    pub fn count_for(finer: f64) -> usize {
+        LANES * (2.0 * finer.powf(0.25)).round() as usize
+    }
+
+    /// Room for nodes at a precision that is `finer` by this factor than the default.
+    pub fn new(quantities: usize, finer: f64) -> Self {
+        let count = if quantities <= MAX_QUANTITIES { Self::count_for(finer) } else { 0 };
+        // Controls do less for a quantile than for a mean. So that it does not take over a fine run, its error need
+        // only fall with the root of the precision.
+        Self {
+            count,
+            values: Vec::with_capacity(count * quantities).into(),
+            usages: Vec::new(),
+            weight: 1.0 / finer,
+        }
+    }
+
+    pub fn of(&self, quantity: usize) -> &[f64] {
+        &self.values[quantity * self.count..][..self.count]
+    }
+
+    /// The normal score at which a node is meant to lie.
+    pub(super) fn score(&self, node: usize) -> f64 {
+        self.spacing() * node as f64 - REACH
+    }
+
+    /// Where a score lies among the nodes, with 0 at the first.
+    #[inline(always)]
+    pub(super) fn place(&self, score: f64) -> f64 {
+        (score + REACH) / self.spacing()
+    }
+
+    #[inline(always)]
+    fn spacing(&self) -> f64 {
+        2.0 * REACH / (self.count - 1) as f64
+    }
+
+    /// Adds a quantity, from its `values` in a sample and its u and w there. `ranks` is [`rank_scores`] of that size.
+    pub(super) fn push(&mut self, values: &[f64], u: &[f64], w: &[f64], ranks: &[f64]) {
+        if self.count == 0 {
+            return;
+        }
+        let size = values.len() as f64;
+        let mut states = Vec::from_iter(values.iter().zip(u).map(|(&value, &score)| Point { score, value }));
+        states.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
+        let mut linearised = Vec::from_iter(states.iter().map(|state| state.score));
+        linearised.sort_unstable_by(f64::total_cmp);
+        // The indicators of the quantity and of u differ with probability φ(z) times the gap between their scores.
+        let gap =
+            states.iter().zip(&linearised).map(|(state, u)| (state.score - u).abs()).sum::<f64>() / size;
+        let force = u.iter().zip(w).map(|(u, w)| (w - u).powi(2)).sum::<f64>() / size;
+        let remainder = OUTER_HAZARD * gap + force;
+        let is_whole = values.iter().all(|value| value.fract() == 0.0 && value.abs() < 1e15);
+        // Beside a boundary the force can vanish while u is far from normal, and would then put the nodes amiss.
+        let misfit = linearised.iter().zip(ranks).map(|(u, rank)| (u - rank).abs()).sum::<f64>() / size;
+        let is_normal =
+            misfit < MOST_MISFIT && linearised[0].max(-linearised[linearised.len() - 1]) < -LEAST_REACH;
+        let is_controlled = !is_whole && remainder < 1.0 && is_normal;
+
+        // Pairing the values with those of u cancels the sample's noise, and is exact for a function of u.
+        let scores = if is_controlled { &linearised } else { ranks };
+        states.iter_mut().zip(scores).for_each(|(state, &score)| state.score = score);
+        let curve = Curve(knots(&states));
+        let mut nodes = Vec::from_iter((0..self.count).map(|node| extended(&curve, self.score(node))));
+        if is_whole {
+            make_whole(&mut nodes, curve.ends().map(|end| end.value));
+        }
+        separate_atoms(&mut nodes, is_whole);
+        Arc::make_mut(&mut self.values).extend(nodes);
+        let (control, remainder) = if is_controlled { (1.0, remainder) } else { (0.0, 1.0) };
+        self.usages.push(Usage { control, remainder, is_whole });
+    }
+}
+
+/// φ(z) / p(1 − p) at the 2.5% point.
+const OUTER_HAZARD: f64 = 2.4;
+/// 128 normal draws lie further than this from their normal scores on average, or fail to reach this far to one side,
+/// less than once in a million times.
+const MOST_MISFIT: f64 = 0.5;
+const LEAST_REACH: f64 = 1.2;
+
+/// Blom's scores for the order statistics of a sample.
+pub(super) fn rank_scores(size: usize) -> Vec<f64> {
+    let share = |rank: usize| (rank as f64 + 0.625) / (size as f64 + 0.25);
+    (0..size).map(|rank| Normal::standard().inverse_cdf(share(rank))).collect()
+}
+
+/// Some of the sorted `states`. Nodes that followed them all would bunch wherever the sample happens to. The ends
+/// of each atom are kept.
+fn knots(states: &[Point]) -> Vec<Point> {
+    /// Knots are about this far apart in score, so that the chance spacing of single states averages out.
+    const APART: f64 = 0.7;
+    /// So many equal values are an atom, and not a chain that stayed where it was.
+    const ATOM: usize = 5;
+    let (mut knots, last) = (Vec::<Point>::new(), states[states.len() - 1]);
+    for run in states.chunk_by(|a, b| a.value == b.value) {
+        let (first, end) = (run[0], run[run.len() - 1]);
+        let is_apart = |knot: &Point| end.score - knot.score > APART && last.score - end.score > 0.5 * APART;
+        if run.len() >= ATOM {
+            knots.extend([first, end]);
+        } else if end == last || knots.last().is_none_or(is_apart) {
+            knots.push(end);
+        }
+    }
+    knots
+}
+
+/// The value at a `score`. Beyond the sample, gaps go on growing or shrinking as over its last two units of score,
+/// as those of a normal or a shifted lognormal do.
+fn extended(curve: &Curve, score: f64) -> f64 {
+    let [low, high] = curve.ends();
+    if (low.score..=high.score).contains(&score) {
+        return curve.value(score);
+    }
+    let (end, outwards) = if score < low.score { (low, -1.0) } else { (high, 1.0) };
+    let [near, far] = [1.0, 2.0].map(|units| curve.value(end.score - outwards * units));
+    let (gap, beyond) = (end.value - near, (score - end.score).abs());
+    let rate = (gap / (near - far)).ln();
+    let growth = if rate.is_normal() { (rate * beyond).exp_m1() / -(-rate).exp_m1() } else { beyond };
+    (end.value + gap * growth).clamp(f64::MIN, f64::MAX)
+}
+
+/// Gives every whole number in and about the sample's range a node, if there are enough.
+fn make_whole(nodes: &mut [f64], [lowest, highest]: [f64; 2]) {
+    let spare = nodes.len() as f64 - (highest - lowest + 1.0);
+    if spare >= 0.25 * nodes.len() as f64 {
+        let first = lowest - (0.5 * spare).floor();
+        nodes.iter_mut().enumerate().for_each(|(index, node)| *node = first + index as f64);
+    } else {
+        nodes.iter_mut().for_each(|node| *node = node.floor());
+    }
+}
+
+/// Equal nodes mark an atom. The first of them moves just below it, so that the jump is measured from both sides.
+fn separate_atoms(nodes: &mut [f64], is_whole: bool) {
+    let mut previous = f64::NEG_INFINITY;
+    for index in 0..nodes.len() {
+        let node = nodes[index].max(previous);
+        let starts_atom = node > previous && nodes.get(index + 1).is_some_and(|&next| next <= node);
+        let below = if is_whole { node - 1.0 } else { node.next_down() };
+        nodes[index] = if starts_atom { below.max(previous) } else { node };
+        previous = node;
+    }
+}
