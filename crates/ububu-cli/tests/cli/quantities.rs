@@ -79,6 +79,7 @@ fn a_quantity_with_no_variance_is_marked_and_harms_no_other() {
         let usual = run(NORMALS, &["f = x[1] > 0"], seed).2["gradient_evaluations"].as_f64().unwrap();
         for (estimate, exact) in [
             ("f = exp(3*x[1])", Some([(-3.0 * Z).exp(), 1.0, (3.0 * Z).exp()])),
+            ("f = exp(80*x[1])", None),
             ("f = x[1]/x[2]", Some([-12.706, 0.0, 12.706])),
             ("f = (x[1]+5)/(x[2]+3)", None),
         ] {

@@ -147,7 +147,10 @@ class Result(Mapping[str, Quantity]):
             library = next(installed, "pandas")
         if library not in ("pandas", "polars"):
             raise ValueError(f"library must be 'pandas' or 'polars', but it is {library!r}")
-        kinds: dict[str, Any] = {"name": np.str_, **dict.fromkeys(("sd_trusted", "mean_trusted", "is_probability"), np.bool_)}
+        kinds: dict[str, Any] = {
+            "name": np.str_,
+            **dict.fromkeys(("sd_trusted", "mean_trusted", "is_probability"), np.bool_),
+        }
         columns: dict[str, Any] = {
             field: np.array([row[field] for row in self._rows], kinds.get(field, np.float64))
             for field in _FIELDS

@@ -190,3 +190,33 @@ impl Function<'_> {
         Some(Quantile { value, error: self.distribution.has_errors.then_some(error) })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The exact law of exp(2z + `shift`), with the errors of 10,000 draws, on nodes that are moved by `offset`.
+    fn lognormal(shift: f64, offset: f64) -> Distribution {
+        let node = |index: i32| {
+            let score = 0.23 * f64::from(index) + offset;
+            let share = Normal::standard().cdf(score);
+            Node { value: (2.0 * score + shift).exp(), share, variance: share * (1.0 - share) / 1e4 }
+        };
+        let nodes = (-15..=15).map(node).collect();
+        Distribution { nodes, lowest: 1e-4, highest: 1e4, draws: 1e4, is_whole: false, has_errors: true }
+    }
+
+    #[test]
+    fn parts_on_different_nodes_merge_to_their_mixture() {
+        let parts = [lognormal(0.1, 0.0), lognormal(-0.1, 0.07)];
+        let merged = Distribution::mean_of(&[(0.5, &parts[0]), (0.5, &parts[1])]);
+        let median = merged.function().quantile(0.5).unwrap();
+        // The density at the median is φ(0)/2.
+        let error = (0.25f64 / 2e4).sqrt() * 2.0 * std::f64::consts::TAU.sqrt();
+        assert!(
+            (median.value - 1.0).abs() < 1e-3 && (median.error.unwrap() / error - 1.0).abs() < 0.02,
+            "{median:?}"
+        );
+        assert!(merged.function().quantile(1e-6).is_none());
+    }
+}

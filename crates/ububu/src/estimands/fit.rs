@@ -12,12 +12,14 @@ use crate::model::Model;
 impl Estimands {
     /// Fits the constants to a rough sample of the posterior, in whitened coordinates. A poor sample costs
     /// variance, and no bias. The controls for a scale need a posterior that `is_near_gaussian`: in a funnel they
-    /// add outliers that no sample shows. The precision is `finer` by this factor than the default.
+    /// add outliers that no sample shows. Only a smooth density `has_controls` at all. The precision is `finer` by
+    /// this factor than the default.
     pub fn fit(
         model: &Model<'_>,
         reference: &Reference,
         sample: &States,
         is_near_gaussian: bool,
+        has_controls: bool,
         finer: f64,
     ) -> Result<Self> {
         let linearisation = Linearisation::new(model, reference);
@@ -66,7 +68,8 @@ impl Estimands {
             let values = values.to_vec();
             let constant = constant(&values);
             let values = constant.map_or(values, |constant| vec![constant; ranks.len()]);
-            estimands.nodes.push(&values, row(&u, quantity), row(&w, quantity), &ranks);
+            let linearised = has_controls.then(|| [row(&u, quantity), row(&w, quantity)]);
+            estimands.nodes.push(&values, linearised, &ranks);
             let first = Regression::of(&values, &controls(0));
             let squares = Vec::from_iter(values.iter().map(|value| (value - first.intercept).powi(2)));
             let second = Regression::of(&squares, &controls(1));
@@ -93,6 +96,9 @@ impl Estimands {
             for k in 0..CONTROLS {
                 estimands.coefficients[0][k].push(first.slopes[k] / scale);
                 estimands.coefficients[1][k].push(second.slopes[k] / scale / scale);
+            }
+            if constant.is_none() && !second.variance.is_finite() {
+                estimands.mark_without_variance(quantity);
             }
         }
         estimands.find_constants(model, reference, &sample.position);

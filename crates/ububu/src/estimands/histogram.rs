@@ -110,9 +110,9 @@ impl<'a> Counter<'a> {
                         (0..self.destinations.len()).map(|state| values[state * quantities + quantity]);
                     observe(&mut self.extremes[quantity], own, tail, usage.is_whole, column.clone());
                     let is_smoothed = self.is_difference && !usage.is_whole;
-                    let states = column.zip(&self.destinations).enumerate();
+                    let states = column.zip(&self.destinations);
                     let Some([u, w]) = linearised.filter(|_| usage.control != 0.0) else {
-                        for (_, (value, &(replica, weight))) in states {
+                        for (value, &(replica, weight)) in states {
                             let counts = &mut counts[replica * vectors..][..vectors];
                             if is_smoothed {
                                 add_ramp(counts, place(own, value, rank(own, value)), weight);
@@ -122,7 +122,7 @@ impl<'a> Counter<'a> {
                         }
                         continue;
                     };
-                    for (state, (value, &(replica, weight))) in states {
+                    for (state, (value, &(replica, weight))) in states.enumerate() {
                         let counts = &mut counts[replica * vectors..][..vectors];
                         let (u, w) = (u[state * quantities + quantity], w[state * quantities + quantity]);
                         let place_of_u = origin + per_unit * u;

@@ -78,31 +78,21 @@ impl Nodes {
         2.0 * REACH / (self.count - 1) as f64
     }
 
-    /// Adds a quantity, from its `values` in a sample and its u and w there. `ranks` is [`rank_scores`] of that size.
-    pub(super) fn push(&mut self, values: &[f64], u: &[f64], w: &[f64], ranks: &[f64]) {
+    /// Adds a quantity, from its `values` in a sample, and its u and w there if it may have a control. `ranks` is
+    /// [`rank_scores`] of that size.
+    pub(super) fn push(&mut self, values: &[f64], linearised: Option<[&[f64]; 2]>, ranks: &[f64]) {
         if self.count == 0 {
             return;
         }
-        let size = values.len() as f64;
-        let mut states = Vec::from_iter(values.iter().zip(u).map(|(&value, &score)| Point { score, value }));
+        let scores = linearised.map_or(ranks, |[u, _]| u);
+        let mut states =
+            Vec::from_iter(values.iter().zip(scores).map(|(&value, &score)| Point { score, value }));
         states.sort_unstable_by(|a, b| a.value.total_cmp(&b.value));
-        let mut linearised = Vec::from_iter(states.iter().map(|state| state.score));
-        linearised.sort_unstable_by(f64::total_cmp);
-        // The indicators of the quantity and of u differ with probability φ(z) times the gap between their scores.
-        let gap =
-            states.iter().zip(&linearised).map(|(state, u)| (state.score - u).abs()).sum::<f64>() / size;
-        let force = u.iter().zip(w).map(|(u, w)| (w - u).powi(2)).sum::<f64>() / size;
-        let remainder = OUTER_HAZARD * gap + force;
         let is_whole = values.iter().all(|value| value.fract() == 0.0 && value.abs() < 1e15);
-        // Beside a boundary the force can vanish while u is far from normal, and would then put the nodes amiss.
-        let misfit = linearised.iter().zip(ranks).map(|(u, rank)| (u - rank).abs()).sum::<f64>() / size;
-        let is_normal =
-            misfit < MOST_MISFIT && linearised[0].max(-linearised[linearised.len() - 1]) < -LEAST_REACH;
-        let is_controlled = !is_whole && remainder < 1.0 && is_normal;
-
-        // Pairing the values with those of u cancels the sample's noise, and is exact for a function of u.
-        let scores = if is_controlled { &linearised } else { ranks };
+        let pairing = linearised.filter(|_| !is_whole).and_then(|[u, w]| Pairing::new(&states, u, w, ranks));
+        let scores = pairing.as_ref().map_or(ranks, |pairing| &pairing.scores);
         states.iter_mut().zip(scores).for_each(|(state, &score)| state.score = score);
+
         let curve = Curve(knots(&states));
         let mut nodes = Vec::from_iter((0..self.count).map(|node| extended(&curve, self.score(node))));
         if is_whole {
@@ -110,8 +100,32 @@ impl Nodes {
         }
         separate_atoms(&mut nodes, is_whole);
         Arc::make_mut(&mut self.values).extend(nodes);
-        let (control, remainder) = if is_controlled { (1.0, remainder) } else { (0.0, 1.0) };
+        let (control, remainder) = pairing.map_or((0.0, 1.0), |pairing| (1.0, pairing.remainder));
         self.usages.push(Usage { control, remainder, is_whole });
+    }
+}
+
+/// The sorted values of u, as the scores of a quantity's sorted values. That cancels the sample's noise, and is exact
+/// for a rising function of u.
+struct Pairing {
+    scores: Vec<f64>,
+    /// See [`Usage::remainder`].
+    remainder: f64,
+}
+
+impl Pairing {
+    /// `states` holds the sorted values, each with its own u. `None` if the control would not help.
+    fn new(states: &[Point], u: &[f64], w: &[f64], ranks: &[f64]) -> Option<Self> {
+        let (size, mut scores) = (u.len() as f64, u.to_vec());
+        scores.sort_unstable_by(f64::total_cmp);
+        // The indicators of the quantity and of u differ with probability φ(z) times the gap between their scores.
+        let gap = states.iter().zip(&scores).map(|(state, u)| (state.score - u).abs()).sum::<f64>() / size;
+        let force = u.iter().zip(w).map(|(u, w)| (w - u).powi(2)).sum::<f64>() / size;
+        let remainder = OUTER_HAZARD * gap + force;
+        // A u that is far from normal would put the nodes amiss.
+        let misfit = scores.iter().zip(ranks).map(|(u, rank)| (u - rank).abs()).sum::<f64>() / size;
+        let reach = scores[scores.len() - 1].min(-scores[0]);
+        (remainder < 1.0 && misfit < MOST_MISFIT && reach > LEAST_REACH).then_some(Self { scores, remainder })
     }
 }
 
@@ -151,6 +165,7 @@ fn knots(states: &[Point]) -> Vec<Point> {
 /// The value at a `score`. Beyond the sample, gaps go on growing or shrinking as over its last two units of score,
 /// as those of a normal or a shifted lognormal do.
 fn extended(curve: &Curve, score: f64) -> f64 {
+    const STEEP: f64 = 0.1;
     let [low, high] = curve.ends();
     if (low.score..=high.score).contains(&score) {
         return curve.value(score);
@@ -158,6 +173,11 @@ fn extended(curve: &Curve, score: f64) -> f64 {
     let (end, outwards) = if score < low.score { (low, -1.0) } else { (high, 1.0) };
     let [near, far] = [1.0, 2.0].map(|units| curve.value(end.score - outwards * units));
     let (gap, beyond) = (end.value - near, (score - end.score).abs());
+    // Values that fall towards zero by orders of magnitude go on doing so. Their gaps would overshoot it.
+    let ratios = [end.value / near, near / far];
+    if ratios.iter().all(|ratio| (f64::MIN_POSITIVE..STEEP).contains(ratio)) {
+        return end.value * ratios[0].powf(beyond);
+    }
     let rate = (gap / (near - far)).ln();
     let growth = if rate.is_normal() { (rate * beyond).exp_m1() / -(-rate).exp_m1() } else { beyond };
     (end.value + gap * growth).clamp(f64::MIN, f64::MAX)

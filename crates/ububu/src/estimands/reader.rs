@@ -2,11 +2,14 @@ use ndarray::{Array2, ArrayRef2, s};
 use ububu_core::simd::{add_scaled, vectorized};
 use ububu_core::{Potential, Result, Stream, flat, flat_mut, row, row_mut};
 
-use super::Histogram;
 use super::controls::{CONTROLS, Shared};
 use super::histogram::Counter;
+use super::{Histogram, Kind};
 use crate::methods::Setting;
 use crate::model::Seeds;
+
+/// A quantity with no variance is cut off so many scales out, lest moments that mean nothing overflow and void the run.
+const LARGEST: f64 = 1e45;
 
 /// Where the control variates of some chains come from.
 #[derive(Clone, Copy)]
@@ -46,6 +49,8 @@ impl Controlled<'_> {
 pub(crate) struct Reader<'a> {
     setting: Setting<'a>,
     inverse_scales: Vec<f64>,
+    /// The largest size of each g.
+    limits: Vec<f64>,
     points: Array2<f64>,
     values: Array2<f64>,
     /// u and w.
@@ -60,10 +65,12 @@ impl<'a> Reader<'a> {
     /// A reader of up to `width` chains at a time.
     pub fn new(setting: Setting<'a>, width: usize, stream: &mut Stream) -> Self {
         let nodes = &setting.estimands.nodes;
+        let limit = |&kind| if kind == Kind::NoVariance { LARGEST } else { f64::INFINITY };
         let values = Array2::zeros((width, setting.estimands.len()));
         Self {
             setting,
             inverse_scales: setting.estimands.scales.iter().map(|scale| 1.0 / scale).collect(),
+            limits: setting.estimands.kinds.iter().map(limit).collect(),
             points: Array2::zeros((width, setting.model.dim())),
             linearised: [values.clone(), values.clone()],
             values,
@@ -127,8 +134,9 @@ impl<'a> Reader<'a> {
                     let (first, second) = row_mut(sums, destination).split_at_mut(count);
                     let (second, centres, inverse_scales) =
                         (&mut second[..count], &estimands.centres[..count], &self.inverse_scales[..count]);
+                    let limits = &self.limits[..count];
                     for i in 0..count {
-                        g[i] = (g[i] - centres[i]) * inverse_scales[i];
+                        g[i] = ((g[i] - centres[i]) * inverse_scales[i]).min(limits[i]).max(-limits[i]);
                         first[i] += weight * g[i];
                         second[i] += weight * g[i] * g[i];
                     }

@@ -81,3 +81,26 @@ impl Extremes {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdict on a quantity whose upper tail, beyond 1, has 60 states at these quantiles.
+    fn verdict(quantile: impl Fn(f64) -> f64) -> Kind {
+        let mut seen = Extremes { lowest: -1.0, ..Extremes::default() };
+        for value in (0..60).map(|rank| quantile((f64::from(rank) + 0.5) / 60.0)) {
+            seen.tails[1].add(value, 1.0);
+            seen.highest = seen.highest.max(value);
+        }
+        seen.revise(Kind::Ordinary, 0.0, 0.4, 0.0, 1e4)
+    }
+
+    #[test]
+    fn a_power_law_is_told_from_a_lighter_tail_and_from_a_cluster() {
+        assert_eq!(verdict(|beyond| beyond.powf(-1.0 / 1.5)), Kind::NoVariance);
+        assert_eq!(verdict(|beyond| beyond.powf(-1.0 / 2.2)), Kind::HeavyTailed);
+        assert_eq!(verdict(|beyond| 1.0 - 0.2 * beyond.ln()), Kind::Ordinary);
+        assert_eq!(verdict(|beyond| if beyond < 0.5 { 100.0 } else { 1.1 }), Kind::HeavyTailed);
+    }
+}

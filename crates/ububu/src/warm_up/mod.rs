@@ -60,7 +60,9 @@ impl WarmUp {
             diagnostics.defect = tuner.find_defect(&reference, &sample)?;
         }
         let is_mild = diagnostics.residual() < options.mild_residual();
-        let mut estimands = Estimands::fit(model, &reference, &sample, is_mild, tuner.fineness())?;
+        let has_controls = select::objection_to_unadjusted(diagnostics).is_none();
+        let mut estimands =
+            Estimands::fit(model, &reference, &sample, is_mild, has_controls, tuner.fineness())?;
         if options.runs(Check::Jumps) && model.has_jumps {
             estimands.measure_jumps(model, &reference, &sample.position.slice(s![..FEW_POINTS, ..]))?;
         }
