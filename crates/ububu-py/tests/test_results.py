@@ -165,3 +165,17 @@ def test_numpy_is_the_only_package_needed() -> None:
         "assert not {'pandas', 'polars', 'jax', 'numba', 'IPython', 'typing_extensions'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_quantiles_have_errors_and_awkward_quantities_are_marked() -> None:
+    estimates = ["rate = exp(a)", "ratio = 1 / (a - 1)", "high = a > 1"]
+    found = ububu.estimate(log_gamma, INIT, batched=True, names=["a", "b", "c"], seed=1, estimate=estimates)
+    rate = found["rate"]
+    # The median of Gamma(3).
+    assert abs(rate.median - 2.674060) < 4.5 * rate.median_se < 0.1
+    assert rate.mean_trusted
+    assert not found["ratio"].mean_trusted
+    assert found["high"].is_probability
+    frame = found.to_frame("pandas")
+    assert frame["mean_trusted"].dtype == bool
+    assert frame.loc["rate", "q_high_se"] == rate.q_high_se
