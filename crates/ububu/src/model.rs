@@ -55,6 +55,11 @@ impl<'a> Model<'a> {
         self.target.written() == Written::Formula
     }
 
+    /// How many of the leading quantities are the target's own. The rest come from test functions.
+    pub fn own_quantities(&self) -> usize {
+        if self.coordinates > 0 { self.coordinates } else { self.functions[0].1 }
+    }
+
     /// Whether each quantity may have jumps.
     pub fn discontinuities(&self) -> impl Iterator<Item = bool> {
         let others = (self.functions.iter())

@@ -64,8 +64,7 @@ impl Tuner<'_> {
         let heavy: Vec<_> = heavy.map(|tail| tail.quantity).collect();
         // One heavy tail spreads to others along curves that no ray follows, as from a scale to a location. That of a
         // test function says nothing of the model.
-        let own = self.model.target.quantities().map_or(self.model.coordinates, |own| own.names().len());
-        let may_spread = heavy.iter().any(|&quantity| quantity < own);
+        let may_spread = heavy.iter().any(|&quantity| quantity < self.model.own_quantities());
         for quantity in ordinary {
             // Its scale varies with other coordinates, as in a funnel, if the gradient says little of it.
             let is_mixed =

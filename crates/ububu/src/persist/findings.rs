@@ -148,6 +148,7 @@ pub(super) fn restore((evidence, tallies): &Findings) -> summary::Findings {
             differences,
             messages,
             audited: Default::default(),
+            witnesses: tallies.len(),
         },
         tallies: tallies.iter().map(tally).collect(),
     }

@@ -33,6 +33,7 @@ struct Checks {
     has_fitted_coordinates: bool,
     audit: Vec<Estimate>,
     jumps: Vec<f64>,
+    witnesses: usize,
     distributions: Vec<Option<findings::Distribution>>,
 }
 
@@ -53,8 +54,9 @@ impl Part {
 
     pub(crate) fn findings(&self) -> Option<Findings> {
         let mut findings = findings::restore(self.findings.as_ref()?);
-        if let Some(Checks { audit, jumps, distributions, .. }) = &self.checks {
+        if let Some(Checks { audit, jumps, witnesses, distributions, .. }) = &self.checks {
             findings.evidence.audited = Audited(audit.clone());
+            findings.evidence.witnesses = *witnesses;
             findings.tallies.iter_mut().zip(jumps).for_each(|(tally, &jump)| tally.jump = jump);
             for (tally, stored) in findings.tallies.iter_mut().zip(distributions) {
                 tally.distribution = stored.as_ref().map(Into::into);
@@ -67,6 +69,7 @@ impl Part {
         (self.goal, self.findings) = (goal, Some(findings::store(found)));
         let checks = self.checks.get_or_insert_default();
         checks.audit.clone_from(&found.evidence.audited.0);
+        checks.witnesses = found.evidence.witnesses;
         checks.jumps = found.tallies.iter().map(|tally| tally.jump).collect();
         checks.distributions =
             found.tallies.iter().map(|tally| tally.distribution.as_ref().map(Into::into)).collect();

@@ -39,7 +39,9 @@ fn read<'a>(
     plan: &'a Plan,
     sum: &'a Sum<Extra>,
 ) -> (Evidence, impl Fn(usize) -> Tally + 'a) {
-    (Evidence::of(plan, sum), move |index| Tally::of(plan, sum, index, &model.names[index]))
+    (Evidence::of(plan, sum, model.own_quantities()), move |index| {
+        Tally::of(plan, sum, index, &model.names[index])
+    })
 }
 
 /// Whether a result can be trusted.

@@ -33,10 +33,12 @@ pub(crate) struct Evidence {
     /// What tuning had to say.
     pub messages: Vec<String>,
     pub audited: Audited,
+    /// How many leading quantities could show a funnel. A test function's heavy tail says nothing of the chains.
+    pub witnesses: usize,
 }
 
 impl Evidence {
-    pub fn of(plan: &Plan, sum: &Sum<Extra>) -> Self {
+    pub fn of(plan: &Plan, sum: &Sum<Extra>, witnesses: usize) -> Self {
         let levels = (1..).map_while(|level| sum.pooled(level));
         // A quantity that turned out to have no variance must not fail the check of decay, if that is made.
         let is_judged = sum.pooled(3).is_some_and(|level| level.count() as f64 >= JUDGED_FROM);
@@ -51,6 +53,7 @@ impl Evidence {
                 .map(|level| (level.count() as f64, continuous_size(&kinds, &level)))
                 .collect(),
             messages: plan.messages.clone(),
+            witnesses,
             audited: Audited::of(
                 sum,
                 2 * plan.estimands.len()..plan.estimands.outputs(),
@@ -72,6 +75,7 @@ impl Evidence {
             unseen_correction: parts.iter().map(|part| part.unseen_correction).fold(0.0, f64::max),
             differences: (0..).map_while(pooled).collect(),
             messages: parts[0].messages.clone(),
+            witnesses: parts[0].witnesses,
             audited: Audited::mean_of(&Vec::from_iter(parts.iter().map(|part| &part.audited))),
         }
     }
@@ -126,7 +130,7 @@ impl Estimates {
         let (mut worst, mut notes) = ((0.0, 0), Notes::default());
         for (index, tally) in tallies.enumerate() {
             let (quantity, name) = (summary.quantity(&tally), &tally.name);
-            if is_slow && tally.kind.has_heavy_tails() {
+            if is_slow && index < evidence.witnesses && tally.kind.has_heavy_tails() {
                 return Err(Diagnosis::SlowMeeting { name: name.clone(), iterations: longest }.into());
             }
             if !quantity.is_finite() {
