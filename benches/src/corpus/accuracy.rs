@@ -9,7 +9,7 @@ use crate::compare::{Run, is_constant};
 
 /// The headings of [`Accuracy::cells`].
 pub const HEADINGS: &str =
-    "coverage of means | of sds | worst bias, in standard errors | in | detectable above";
+    "coverage of means | of sds | of quantiles | worst bias, in standard errors | in | detectable above";
 
 /// Half the width of a 95% interval, in standard errors.
 const REACH: f64 = 1.96;
@@ -57,11 +57,12 @@ impl Comparison {
     }
 }
 
-/// The comparisons of one posterior's means and sds.
+/// The comparisons of one posterior's means, sds and quantiles.
 #[derive(Default)]
 pub struct Accuracy {
     means: Vec<Comparison>,
     sds: Vec<Comparison>,
+    quantiles: Vec<Comparison>,
     seeds: usize,
 }
 
@@ -87,12 +88,20 @@ impl Accuracy {
             let sd = |one: &Quantity| Some(Reading::within(one.sd, one.sd_ci_low, one.sd_ci_high));
             accuracy.means.extend(compare("mean", truth.mean, truth.se, &mean));
             accuracy.sds.extend(compare("sd", truth.sd, truth.sd_se, &sd));
+            for (place, value) in truth.quantiles.into_iter().flatten().enumerate() {
+                let quantile = |one: &Quantity| {
+                    let value = [one.q_low, one.median, one.q_high][place]?;
+                    Some(Reading { value, se: [one.q_low_se, one.median_se, one.q_high_se][place]? })
+                };
+                let summary = ["low quantile", "median", "high quantile"][place];
+                accuracy.quantiles.extend(compare(summary, value, truth.quantile_se[place], &quantile));
+            }
         }
         Some(accuracy)
     }
 
     pub fn cells(&self) -> String {
-        let kinds = [&self.means, &self.sds];
+        let kinds = [&self.means, &self.sds, &self.quantiles];
         let coverage = kinds.map(|all| match all[..] {
             [] => String::new(),
             _ => format!("{:.1}%", 100.0 * all.iter().map(Comparison::coverage).mean()),

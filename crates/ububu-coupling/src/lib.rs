@@ -8,11 +8,13 @@ mod chain;
 pub mod couplings;
 mod estimator;
 mod euler;
+mod independent;
 mod meetings;
 mod metropolis;
 
 pub use chain::{MarkovChain, OneAtATime};
 pub use estimator::{CoupledKernel, MeetingEstimator, Pace, Pairs, Schedule, Side, Term};
 pub use euler::EulerPairs;
+pub use independent::Mixture;
 pub use meetings::Meetings;
 pub use metropolis::MetropolisPairs;

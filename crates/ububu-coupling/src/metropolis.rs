@@ -1,15 +1,15 @@
 use ububu_core::ndarray::Array2;
-use ububu_core::{Potential, Result, Stream, flat_mut, row};
+use ububu_core::{Potential, Reference, Result, Stream, flat_mut, row};
 use ububu_dynamics::metropolis::{Leapfrog, Move, Proposal, States, Trajectory};
 
 use crate::couplings::{reflection_maximal, synchronous};
-use crate::{Pace, Side};
+use crate::{Mixture, Pace, Side};
 
 /// A block of coupled Metropolis-adjusted chains.
 ///
 /// The two chains of a pair share their trajectory and the uniform number that accepts it. In an HMC move they
 /// also share their momentum, which draws them together. In a MALA or random-walk move their proposals have
-/// the reflection-maximal coupling, so they can meet.
+/// the reflection-maximal coupling, so they can meet. In a [jump](Self::jump) they share the proposal itself.
 pub struct MetropolisPairs {
     states: States,
     met: Vec<bool>,
@@ -47,6 +47,36 @@ impl MetropolisPairs {
     /// Whether a pair has met.
     pub fn have_met(&self, pair: usize) -> bool {
         self.met[pair]
+    }
+
+    /// Makes one move of independent Metropolis for each pair at its pace. A pair takes one evaluation, and meets as
+    /// soon as both its chains accept.
+    pub fn jump(
+        &mut self,
+        (mixture, reference): (&Mixture, &Reference),
+        paces: &[Pace],
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<()> {
+        let moving = Vec::from_iter((0..paces.len()).filter(|&pair| paces[pair] != Pace::Resting));
+        let proposals = States::new(mixture.draw(reference, moving.len(), stream), potential)?;
+        let proposed = mixture.log_densities(reference, &proposals.position);
+        let present = mixture.log_densities(reference, &self.states.position);
+        for (index, pair) in moving.into_iter().enumerate() {
+            let (weight, bar) = (-proposals.energy[index] - proposed[index], stream.uniform().ln());
+            let is_coupled = paces[pair] == Pace::Together && !self.met[pair];
+            let mut accepted = 0;
+            for chain in 2 * pair..=2 * pair + usize::from(is_coupled) {
+                // A chain outside the support takes any proposal.
+                let energy = self.states.energy[chain];
+                if energy == f64::INFINITY || bar < weight + energy + present[chain] {
+                    self.states.copy_chain(chain, &proposals, index);
+                    accepted += 1;
+                }
+            }
+            self.met[pair] |= accepted == 2;
+        }
+        Ok(())
     }
 
     /// Makes one move of each pair at its pace.

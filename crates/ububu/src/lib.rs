@@ -60,4 +60,7 @@ pub use ububu_core::{
     Target, TestFunction, Written, ndarray,
 };
 pub use ububu_mlmc::Observer;
-pub use {ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc};
+pub use {
+    ububu_core as base, ububu_coupling as coupling, ububu_dynamics as dynamics, ububu_mlmc as mlmc,
+    ububu_transport as transport,
+};

@@ -9,7 +9,7 @@ use ububu_core::Error;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Method {
-    /// UBUBU where its checks pass, and otherwise coupled HMC.
+    /// UBUBU, coupled independent Metropolis or coupled HMC: whichever passes its checks and costs least.
     #[default]
     Auto,
     /// Kinetic Langevin chains at random step sizes. It is the fastest by far, but needs a smooth posterior
@@ -27,6 +27,9 @@ pub enum Method {
     UbubuApprox,
     /// Underdamped Langevin chains that meet, at random Euler step sizes. It is far slower than UBUBU.
     Uld,
+    /// Pairs of chains that share proposals from the fitted approximation, mixed with HMC. It is the fastest where that
+    /// is close, and the only method that weighs separate modes.
+    CoupledIndependent,
 }
 
 impl Method {
@@ -34,6 +37,7 @@ impl Method {
     pub const ALL: &[Self] = &[
         Self::Auto,
         Self::Ububu,
+        Self::CoupledIndependent,
         Self::CoupledHmc,
         Self::CoupledMala,
         Self::CoupledRwm,
@@ -43,7 +47,7 @@ impl Method {
     ];
 
     pub(crate) fn is_metropolis(self) -> bool {
-        matches!(self, Self::CoupledHmc | Self::CoupledMala | Self::CoupledRwm)
+        matches!(self, Self::CoupledIndependent | Self::CoupledHmc | Self::CoupledMala | Self::CoupledRwm)
     }
 
     /// The name on the command line and in results.
@@ -51,6 +55,7 @@ impl Method {
         match self {
             Self::Auto => "auto",
             Self::Ububu => "ububu",
+            Self::CoupledIndependent => "coupled-independent",
             Self::CoupledHmc => "coupled-hmc",
             Self::CoupledMala => "coupled-mala",
             Self::CoupledRwm => "coupled-rwm",

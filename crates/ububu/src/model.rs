@@ -1,8 +1,12 @@
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use ndarray::{Array2, ArrayRef2, s};
 use rand::RngExt;
-use ububu_core::{Error, Quantities, Reference, Result, Stream, Target, Written, require, row, row_mut};
+use ububu_core::{
+    Error, ModelError, Quantities, Reference, Result, Stream, Target, Written, require, row, row_mut,
+};
+use ububu_transport::{Transport, Transported};
 
 /// The most coordinates, and the most quantities, that a model may have.
 const MAX_SIZE: usize = 10_000_000;
@@ -10,6 +14,10 @@ const MAX_SIZE: usize = 10_000_000;
 /// A target together with everything that is to be reported about it.
 pub(crate) struct Model<'a> {
     pub target: &'a dyn Target,
+    /// The map from the target's coordinates to those in which the quantities are written.
+    pub transport: Option<&'a Transport>,
+    /// The target in those coordinates.
+    pub written_target: &'a dyn Target,
     /// How many of the leading quantities are the coordinates themselves: all of them or none.
     pub coordinates: usize,
     /// The sources of the other quantities, each with its number of them.
@@ -43,7 +51,65 @@ impl<'a> Model<'a> {
         if let Some(name) = names.iter().find(|name| !seen.insert(name.as_str())) {
             return Err(Error::Input(format!("two quantities are named `{name}`")));
         }
-        Ok(Self { target, coordinates, functions, names, indicators, has_jumps })
+        Ok(Self {
+            target,
+            transport: None,
+            written_target: target,
+            coordinates,
+            functions,
+            names,
+            indicators,
+            has_jumps,
+        })
+    }
+
+    /// Gives `work` the same model in the coordinates of a `transport`.
+    pub fn with_transport<T>(&self, transport: &Transport, work: impl FnOnce(&Model<'_>) -> T) -> T {
+        if transport.is_identity() {
+            return work(self);
+        }
+        let coordinates =
+            (self.coordinates > 0).then_some((&Coordinates as &dyn Quantities, self.coordinates));
+        work(&Model {
+            target: &Transported::new(self.target, transport),
+            transport: Some(transport),
+            coordinates: 0,
+            functions: coordinates.into_iter().chain(self.functions.iter().copied()).collect(),
+            names: self.names.clone(),
+            indicators: self.indicators.clone(),
+            ..*self
+        })
+    }
+
+    /// The target's `points` in the coordinates that the user wrote.
+    pub fn as_written<'p>(&self, points: &'p ArrayRef2<f64>) -> Cow<'p, ArrayRef2<f64>> {
+        self.transport.map_or(Cow::Borrowed(points), |transport| Cow::Owned(transport.points_at(points)))
+    }
+
+    /// Whitened `positions`, with each hub of the transport drawn in to where that was fitted. Further down a funnel
+    /// there is no mass to speak of, and soon nothing but rounding.
+    pub fn within_range(&self, reference: &Reference, positions: Array2<f64>) -> Array2<f64> {
+        let Some(transport) = self.transport else { return positions };
+        let mut points = reference.points_at(&positions.as_standard_layout());
+        for (hub, range) in transport.ranges(1.0 / 6.0) {
+            points.column_mut(hub).mapv_inplace(|y| y.max(*range.start()).min(*range.end()));
+        }
+        reference.whiten(&points)
+    }
+
+    /// The first of the transport's hubs that lies beyond its range at `point`, and whether it lies above it.
+    pub fn beyond_range(&self, point: &[f64]) -> Option<(usize, bool)> {
+        let (hub, range) =
+            self.transport?.ranges(0.0).into_iter().find(|(hub, range)| !range.contains(&point[*hub]))?;
+        Some((hub, point[hub] > *range.end()))
+    }
+
+    /// The inverse of [`as_written`](Self::as_written).
+    pub fn preimages(&self, points: Array2<f64>) -> Array2<f64> {
+        match self.transport {
+            Some(transport) => transport.preimages(&points),
+            None => points,
+        }
     }
 
     pub fn dim(&self) -> usize {
@@ -80,7 +146,7 @@ impl<'a> Model<'a> {
         values: &mut ArrayRef2<f64>,
         scratch: &mut Vec<f64>,
     ) -> Result<()> {
-        let mut start = self.coordinates;
+        let (points, mut start) = (&*self.as_written(points), self.coordinates);
         if start > 0 {
             values.slice_mut(s![.., ..start]).assign(points);
         }
@@ -121,6 +187,7 @@ impl<'a> Model<'a> {
         seeds: impl Iterator<Item = u64>,
         missing: f64,
     ) -> Array2<f64> {
+        let points = &*self.as_written(points);
         let mut values = Array2::zeros((points.nrows(), self.names.len()));
         for (chain, seed) in (0..points.nrows()).zip(seeds) {
             let (point, (leading, mut rest)) =
@@ -138,7 +205,7 @@ impl<'a> Model<'a> {
 
     /// The largest [jump](Quantities::jumps) of each quantity, at any row of `points`.
     pub fn jumps(&self, points: &ArrayRef2<f64>) -> Result<Vec<f64>> {
-        let mut largest = vec![0.0; self.coordinates];
+        let (points, mut largest) = (&*self.as_written(points), vec![0.0; self.coordinates]);
         for &(function, count) in &self.functions {
             let mut sizes = Array2::zeros((points.nrows(), count));
             (0..points.nrows())
@@ -157,6 +224,20 @@ impl<'a> Model<'a> {
             let name = format!("the quantity `{}`", self.names[index]);
             require(value.is_finite(), &name, "finite wherever the posterior has mass", value)
         })
+    }
+}
+
+/// The coordinates as quantities like any other, which they are under a transport. The model already has their names.
+struct Coordinates;
+
+impl Quantities for Coordinates {
+    fn names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
+        values.copy_from_slice(x);
+        Ok(())
     }
 }
 

@@ -1,5 +1,7 @@
 use ububu_core::Reference;
+use ububu_coupling::Mixture;
 use ububu_mlmc::LevelLaw;
+use ububu_transport::Transport;
 
 use crate::estimands::Estimands;
 use crate::methods::Setting;
@@ -19,8 +21,14 @@ pub struct Plan {
     pub least_replicas: u64,
     /// The pilot's guess of the worst squared error, in posterior sds, times the replicas at level 0.
     pub variance_forecast: f64,
+    /// The change of variables under which the chains run. It is the identity for a posterior that is nearly Gaussian.
+    pub transport: Transport,
     pub(crate) method: Method,
+    /// In the transport's coordinates.
     pub(crate) reference: Reference,
+    /// In the target's own, if those differ.
+    pub(crate) plain: Option<Reference>,
+    pub(crate) mixture: Mixture,
     pub(crate) estimands: Estimands,
     /// How many posterior sds a correction too rare to have been seen could move one state's value.
     pub(crate) unseen_correction: f64,
@@ -31,9 +39,15 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// What the chains of a main run need.
+    /// What the chains of a main run need. The `model` must be in the transport's coordinates.
     pub(crate) fn setting<'a>(&'a self, model: &'a Model<'a>) -> Setting<'a> {
-        Setting { model, reference: &self.reference, estimands: &self.estimands, has_quantiles: true }
+        Setting {
+            model,
+            reference: &self.reference,
+            mixture: &self.mixture,
+            estimands: &self.estimands,
+            has_quantiles: true,
+        }
     }
 
     /// Whether it passed the warm-up's checks.
@@ -46,8 +60,8 @@ impl Plan {
         self.method
     }
 
-    /// The Gaussian that whitens the target.
+    /// A Gaussian that whitens the target, in its own coordinates.
     pub fn reference(&self) -> &Reference {
-        &self.reference
+        self.plain.as_ref().unwrap_or(&self.reference)
     }
 }

@@ -200,8 +200,14 @@ impl<'a> Driver<'a> {
         }
 
         let (mut attempts, mut set_aside) = (Vec::new(), None);
-        while let Some(method) = select::next_method(requested, &attempts) {
-            let mut notes = select::notes(requested, method, &attempts, written);
+        let diagnostics = match &source {
+            Source::Tuned(warm_up) => warm_up.diagnostics.clone(),
+            // It has its own notes.
+            Source::Given(_) => Default::default(),
+        };
+        let choices = select::choices(&diagnostics, tuner.options);
+        while let Some(method) = select::next_method(requested, choices, &attempts) {
+            let mut notes = select::notes((requested, method), &attempts, &diagnostics, written);
             notes.extend(set_aside.clone());
             if given.is_some_and(|plan| !plan.is_checked()) {
                 notes.push(
@@ -330,8 +336,7 @@ impl<'a> Driver<'a> {
     }
 
     fn advance(&mut self, run: &MainRun, progress: &mut Progress<Extra>) -> Result<()> {
-        let (plan, scheduler) = (&run.plan, self.scheduler);
-        let setting = plan.setting(self.model);
+        let (plan, model, scheduler) = (&run.plan, self.model, self.scheduler);
         let telescope = Telescope::new(plan.law, run.seed).shard(self.shard().index());
         let mut bottleneck = Bottleneck::new(run, &self.model.names, scheduler.observer());
         let after_block = &mut |progress: &Progress<Extra>| {
@@ -341,7 +346,15 @@ impl<'a> Driver<'a> {
                 _ => Ok(()),
             }
         };
-        telescope.resume(&plan.sampler.levels(setting)?, run.budget, scheduler, progress, after_block)
+        model.with_transport(&plan.transport, |model| {
+            telescope.resume(
+                &plan.sampler.levels(plan.setting(model))?,
+                run.budget,
+                scheduler,
+                progress,
+                after_block,
+            )
+        })
     }
 
     /// Takes a complete run further, if the job asks for more than it was made for. The old replicas' weight

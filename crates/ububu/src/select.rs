@@ -113,33 +113,81 @@ pub(crate) struct Attempt {
     pub diagnosis: Diagnosis,
 }
 
+/// Whether one Gaussian is so close that independent proposals from it beat any other method.
+pub(crate) fn is_close(diagnostics: &Diagnostics, options: &Options) -> bool {
+    let acceptance = diagnostics.independent_acceptance;
+    // A force as large as the position shows tails that proposals miss, however often they are accepted.
+    let has_like_tails = diagnostics.score_residual.is_some_and(|residual| residual < 1.0);
+    diagnostics.separate_modes == 0
+        && has_like_tails
+        && acceptance.is_some_and(|acceptance| acceptance > options.close_acceptance)
+}
+
+/// The method that `auto` tries first, and the one that it falls back on from UBUBU.
+pub(crate) fn choices(diagnostics: &Diagnostics, options: &Options) -> [Method; 2] {
+    if is_close(diagnostics, options) || diagnostics.separate_modes > 0 {
+        [Method::CoupledIndependent; 2]
+    } else if diagnostics.independent_acceptance.is_some_and(|acceptance| acceptance > options.negligible) {
+        [Method::Ububu, Method::CoupledIndependent]
+    } else {
+        [Method::Ububu, Method::CoupledHmc]
+    }
+}
+
 /// The method to try after these failed `attempts`. `None` if the last failure stands.
-pub(crate) fn next_method(requested: Method, attempts: &[Attempt]) -> Option<Method> {
+pub(crate) fn next_method(requested: Method, choices: [Method; 2], attempts: &[Attempt]) -> Option<Method> {
     let Some((Attempt { method, diagnosis }, earlier)) = attempts.split_last() else {
-        return Some(if requested == Method::Auto { Method::Ububu } else { requested });
+        return Some(if requested == Method::Auto { choices[0] } else { requested });
     };
     match diagnosis {
         Diagnosis::Disagreement { .. } => Some(*method),
         Diagnosis::SeparateModes => None,
         // Metropolis chains get a boundary right, once they drop their control variates.
         &Diagnosis::BOUNDARY if method.is_metropolis() && !have_met_boundary(earlier) => Some(*method),
-        _ => (requested == Method::Auto && *method == Method::Ububu).then_some(Method::CoupledHmc),
+        _ => (requested == Method::Auto && *method == Method::Ububu).then_some(choices[1]),
     }
 }
 
-/// What the result says of why `method` runs after these `attempts`.
+/// What the result says of the transport map, of separate modes, and of why `method` runs after these `attempts`.
 pub(crate) fn notes(
-    requested: Method,
-    method: Method,
+    (requested, method): (Method, Method),
     attempts: &[Attempt],
+    diagnostics: &Diagnostics,
     written: Written,
 ) -> Vec<String> {
     let failed = attempts.iter().find(|attempt| !matches!(attempt.diagnosis, Diagnosis::Disagreement { .. }));
     let reason = match failed {
         Some(attempt) => attempt.diagnosis.cause(written),
+        None if diagnostics.separate_modes > 0 => "it can jump between modes".into(),
+        None if method == Method::CoupledIndependent => {
+            "the fitted approximation is close to the posterior".into()
+        }
         None => "the posterior is smooth, and chains on shared noise come together quickly".into(),
     };
-    Vec::from_iter((requested == Method::Auto).then(|| format!("using {method}: {reason}")))
+    let modes = (diagnostics.separate_modes > 0).then(|| {
+        let count = diagnostics.modes;
+        format!("the posterior has {count} modes that matter, which the estimates weigh. The search cannot rule out more")
+    });
+    let choice = (requested == Method::Auto).then(|| format!("using {method}: {reason}"));
+    [choice, transport_note(diagnostics, written), modes].into_iter().flatten().collect()
+}
+
+fn transport_note(diagnostics: &Diagnostics, written: Written) -> Option<String> {
+    let Diagnostics { transport_hubs: hubs, standardised_coordinates, reshaped_coordinates, .. } =
+        diagnostics;
+    let parameters = |count: usize| format!("{count} parameter{}", if count == 1 { "" } else { "s" });
+    let names = Vec::from_iter(hubs.iter().map(|name| format!("`{name}`")));
+    let found = match (names.split_last(), *standardised_coordinates, *reshaped_coordinates) {
+        // A formula's coordinates are not the parameters that its user knows.
+        _ if written == Written::Formula => return None,
+        (Some((only, [])), count, _) => format!("{only} scales {}", parameters(count)),
+        (Some((last, others)), count, _) => {
+            format!("{} and {last} scale {}", others.join(", "), parameters(count))
+        }
+        (None, _, 0) => return None,
+        (None, _, count) => format!("the posterior is skewed or long-tailed in {}", parameters(count)),
+    };
+    Some(format!("{found}; a change of variables removed that"))
 }
 
 /// Whether a failed attempt casts doubt on the replicas that its method made under fewer checks.
@@ -157,7 +205,7 @@ pub(crate) fn have_met_boundary(attempts: &[Attempt]) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use Method::{Auto, CoupledHmc, Ububu, Uld};
+    use Method::{Auto, CoupledHmc, CoupledIndependent, Ububu, Uld};
 
     use super::*;
     use crate::Defect;
@@ -243,6 +291,21 @@ mod tests {
     }
 
     #[test]
+    fn choices_follow_the_acceptance() {
+        let accepting = |rate| Diagnostics { independent_acceptance: Some(rate), ..easy() };
+        for (diagnostics, expected) in [
+            (easy(), [Ububu, CoupledHmc]),
+            (accepting(0.01), [Ububu, CoupledHmc]),
+            (accepting(0.3), [Ububu, CoupledIndependent]),
+            (accepting(0.8), [CoupledIndependent; 2]),
+            (Diagnostics { score_residual: Some(2.0), ..accepting(0.8) }, [Ububu, CoupledIndependent]),
+            (Diagnostics { modes: 2, separate_modes: 1, ..accepting(0.01) }, [CoupledIndependent; 2]),
+        ] {
+            assert_eq!(choices(&diagnostics, &Options::default()), expected, "{diagnostics:?}");
+        }
+    }
+
+    #[test]
     fn fallbacks() {
         let failed = |method, diagnosis| Attempt { method, diagnosis };
         let (slow, boundary) = (|| Diagnosis::SlowContraction, || Diagnosis::BOUNDARY);
@@ -257,7 +320,7 @@ mod tests {
             (CoupledHmc, vec![failed(CoupledHmc, boundary()); 2], None),
             (Uld, vec![failed(Uld, Diagnosis::Disagreement { name: "x".into() })], Some(Uld)),
         ] {
-            assert_eq!(next_method(requested, &attempts), expected, "{attempts:?}");
+            assert_eq!(next_method(requested, [Ububu, CoupledHmc], &attempts), expected, "{attempts:?}");
         }
     }
 }

@@ -7,7 +7,8 @@ use crate::{Control, Method};
 
 /// Values that an expert fixes. The tuner chooses the rest around them, and still runs its checks.
 ///
-/// A value that the chosen method does not use is refused. `auto` takes only `reference` and `block_width`.
+/// A value that the chosen method does not use is refused. `auto` takes only `reference`, `without_transport` and
+/// `block_width`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Settings {
     /// The Gaussian that whitens the target.
@@ -36,6 +37,9 @@ pub struct Settings {
     pub sampling: Option<Sampling>,
     /// Makes the reference a unit Gaussian at the mode, so that chains run in the target's own units.
     pub unwhitened: bool,
+    /// Fits no transport map, so that chains run on the target as it is, whitened by a Gaussian.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub without_transport: bool,
     /// τ, the steps between exact gradients in `ububu-svrg` and `ububu-approx`.
     pub anchor_period: Option<u64>,
     /// b, the rows in a minibatch of `ububu-svrg`.

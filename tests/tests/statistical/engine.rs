@@ -32,10 +32,6 @@ fn assert_right(target: &dyn Target, known: &[Known], seeds: usize) {
     check(&Estimator::new(target).precision(PRECISION), known, seeds, &[Ending::Answered]);
 }
 
-fn assert_right_or_refused(target: &dyn Target, known: &[Known]) {
-    check(&Estimator::new(target).precision(PRECISION), known, 10, &[Ending::Answered, Ending::Refused]);
-}
-
 fn assert_standard_margins(precision: Precision, dim: usize) {
     let marginals = vec![Truth::exact(0.0, 1.0); dim];
     assert_right(&density(precision, &marginals, vec![0.3; dim]), &Known::coordinates(marginals), 3);
@@ -188,13 +184,13 @@ fn the_textbook_models_answer_alike_for_every_seed_needs_data() {
 #[test]
 fn a_narrow_second_mode_is_never_missed() {
     let mixture = Mixture { weight: 0.2, centre: vec![6.0], width: 0.2 };
-    assert_right_or_refused(&mixture.density(vec![0.0]), &mixture.known());
+    assert_right(&mixture.density(vec![0.0]), &mixture.known(), 10);
 }
 
 #[test]
 fn a_second_mode_in_twenty_dimensions_is_never_missed() {
     let mixture = Mixture { weight: 0.3, centre: vec![10.0 / 20f64.sqrt(); 20], width: 0.85 };
-    assert_right_or_refused(&mixture.density(vec![0.0; 20]), &mixture.known());
+    assert_right(&mixture.density(vec![0.0; 20]), &mixture.known(), 10);
 }
 
 #[test]
@@ -217,7 +213,7 @@ fn swapped_labels_are_never_missed() {
     let target = Density::new(2, log_density);
     let known = Known::coordinates(quadrature(&axes, integrand(&target)));
     assert!(known.iter().all(|one| one.truth.mean.abs() < 0.2 && one.truth.sd > 3.8), "{known:?}");
-    assert_right_or_refused(&target, &known);
+    assert_right(&target, &known, 10);
 }
 
 #[test]
@@ -243,7 +239,8 @@ fn check_frequency(design: u64) {
     });
     let known = Known::coordinates(quadrature(&[Axis::even(-6.0, 10.0, 32_000)], integrand(&target)));
     assert!((known[0].truth.mean - 2.7).abs() < 0.02, "{known:?}");
-    assert_right_or_refused(&target, &known);
+    // Some designs have hundreds of modes, on which the search gives up.
+    check(&Estimator::new(&target).precision(PRECISION), &known, 10, &[Ending::Answered, Ending::Refused]);
 }
 
 #[test]

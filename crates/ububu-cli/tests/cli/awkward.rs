@@ -104,22 +104,22 @@ fn events(rows: usize) -> String {
 
 /// A narrow, heavy-tailed prior has a mode of its own, which the data may outweigh or only rival.
 #[test]
-fn the_dominant_mode_is_found_or_the_run_is_refused() {
+fn a_prior_that_contradicts_the_data_gives_modes_that_are_weighed() {
     let run = |rows: usize| {
         let mut command = ububu(&["fit", "-", "--formula", "y ~ 0 + x", "--family", "bernoulli"]);
         command.args(["--prior", "x ~ student_t(3, 0, 0.0001)"]).write_stdin(events(rows));
         command
     };
-    let (mut total, mut sum) = (0.0, 0.0);
-    for slope in (-20_000..300_000).map(|step| 1e-5 * f64::from(step)) {
-        let log_likelihood = 400.0 * (0.8 * slope - slope.exp().ln_1p());
-        let weight = log_likelihood.exp() / (1.0 + (slope / 1e-4).powi(2) / 3.0).powi(2);
-        (total, sum) = (total + weight, sum + weight * slope);
+    // With 400 rows the data's mode outweighs the prior's, and with 150 both matter.
+    for rows in [400, 150] {
+        let (mut total, mut sum) = (0.0, 0.0);
+        for slope in (-20_000..300_000).map(|step| 1e-5 * f64::from(step)) {
+            let log_likelihood = rows as f64 * (0.8 * slope - slope.exp().ln_1p());
+            let weight = log_likelihood.exp() / (1.0 + (slope / 1e-4).powi(2) / 3.0).powi(2);
+            (total, sum) = (total + weight, sum + weight * slope);
+        }
+        let fitted = result(&mut run(rows));
+        let slope = figures(&fitted, "x");
+        assert!((slope("mean") - sum / total).abs() < 4.5 * slope("se"), "{rows}: {}", sum / total);
     }
-    let outweighed = result(&mut run(400));
-    let slope = figures(&outweighed, "x");
-    assert!(sum / total > 1.0 && (slope("mean") - sum / total).abs() < 4.5 * slope("se"));
-    let rivalled = run(150).output().unwrap();
-    assert_eq!(rivalled.status.code(), Some(3));
-    assert!(String::from_utf8_lossy(&rivalled.stderr).contains("a prior contradicts the data"));
 }

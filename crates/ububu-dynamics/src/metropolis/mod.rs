@@ -59,7 +59,8 @@ impl States {
         }
     }
 
-    fn copy_chain(&mut self, to: usize, other: &Self, from: usize) {
+    /// Overwrites one chain with one of `other`.
+    pub fn copy_chain(&mut self, to: usize, other: &Self, from: usize) {
         row_mut(&mut self.position, to).copy_from_slice(row(&other.position, from));
         row_mut(&mut self.gradient, to).copy_from_slice(row(&other.gradient, from));
         self.energy[to] = other.energy[from];
@@ -121,6 +122,14 @@ pub struct Move {
 impl Move {
     /// A tiny step size shortens the trajectory, and does not raise its cost without limit.
     const MAX_STEPS: f64 = 128.0;
+
+    /// About the mean number of steps in a trajectory.
+    pub fn mean_steps(&self) -> f64 {
+        match self.proposal {
+            Proposal::Hamiltonian => (2.6 / self.step_size).clamp(1.0, Self::MAX_STEPS),
+            Proposal::RandomWalk | Proposal::Langevin => 1.0,
+        }
+    }
 
     /// Draws one chain's trajectory.
     pub fn draw(&self, stream: &mut Stream) -> Trajectory {

@@ -5,6 +5,7 @@
 
 use ndarray::{Array1, Array2, Axis, aview1};
 use ububu_core::linalg;
+use ububu_transport::Spline;
 
 use super::density::{Density, Likelihood};
 use super::expansion::Expansion;
@@ -14,7 +15,6 @@ use super::profile::DEPTH;
 use super::ratios::Ratios;
 use super::squares::Squares;
 use super::tiles::ROWS;
-use super::warp::Warp;
 
 impl Density {
     /// Expands the likelihood about the parameters at `x`, and tells whether that can have changed the map.
@@ -78,7 +78,7 @@ impl Density {
         Joint::new(&self.groups, self.scales().start, coefficients, rows, slowdown)
     }
 
-    /// Fits sigma's warp for the gaussian family without groups, whose whitening under normal priors leaves
+    /// Fits sigma's spline for the gaussian family without groups, whose whitening under normal priors leaves
     /// sigma's exact marginal. Returns the starting coordinates.
     pub(super) fn adapt_sigma(&mut self) -> Vec<f64> {
         let (sigma, mut x) = (self.scales().start, vec![0.0; self.dim()]);
@@ -101,9 +101,9 @@ impl Density {
         let mut profile: Vec<(f64, f64)> =
             modes.into_iter().filter(|mode| top(mode) > best - DEPTH).flatten().collect();
         profile.sort_by(|a, b| a.0.total_cmp(&b.0));
-        self.warps = vec![Warp::fitted(&profile).unwrap_or(Warp::IDENTITY)];
+        self.splines = vec![Spline::to_density(&profile).unwrap_or(Spline::identity())];
         if tops.len() > 1 {
-            tops.iter_mut().for_each(|top| top[sigma] = self.warps[0].inverse(top[sigma]));
+            tops.iter_mut().for_each(|top| top[sigma] = self.splines[0].inverse(top[sigma]));
             self.other_starts = tops;
         }
         vec![0.0; self.dim()]
@@ -136,10 +136,10 @@ impl Density {
         self.ratios.iter().for_each(|ratios| ratios.encode(x));
         let Some(root) = self.maximise(x, free.clone()) else { return };
         self.fit_stretches(x);
-        let warps: Vec<Option<Warp>> =
-            self.profiles(x, free, &root).iter().map(|profile| Warp::fitted(profile)).collect();
-        scales.zip(&warps).filter(|(_, warp)| warp.is_some()).for_each(|(index, _)| x[index] = 0.0);
-        self.warps = warps.into_iter().map(|warp| warp.unwrap_or(Warp::IDENTITY)).collect();
+        let splines: Vec<Option<Spline>> =
+            self.profiles(x, free, &root).iter().map(|profile| Spline::to_density(profile)).collect();
+        scales.zip(&splines).filter(|(_, spline)| spline.is_some()).for_each(|(index, _)| x[index] = 0.0);
+        self.splines = splines.into_iter().map(|spline| spline.unwrap_or(Spline::identity())).collect();
     }
 
     /// Brings the coefficients into the joint map, if that is repaid.
@@ -164,7 +164,7 @@ impl Density {
     fn encode(&self, mut x: Vec<f64>) -> Option<Vec<f64>> {
         let count = self.scales().start;
         self.ratios.iter().for_each(|ratios| ratios.encode(&mut x));
-        self.scales().zip(&self.warps).for_each(|(index, warp)| x[index] = warp.inverse(x[index]));
+        self.scales().zip(&self.splines).for_each(|(index, spline)| x[index] = spline.inverse(x[index]));
         // Given the scales, the coefficients are an affine function of their coordinates.
         let wanted = aview1(&x[..count]).to_owned();
         x[..count].fill(0.0);

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use ndarray::Array2;
 use ububu_core::simd::{add_scaled, dot, vectorized};
+use ububu_transport::Spline;
 
 use super::fixed::Whitening;
 use super::groups::Groups;
@@ -20,7 +21,6 @@ use super::rows::Rows;
 use super::squares::Squares;
 use super::stretch::Stretch;
 use super::tiles::{ROWS, aligned};
-use super::warp::Warp;
 
 /// Runs vectorised code for each chain, with names for its parts of some slices to read and some to write.
 macro_rules! each_chain {
@@ -123,8 +123,8 @@ pub(super) struct Density {
     pub likelihood: Likelihood,
     pub priors: Priors,
     pub groups: Vec<Groups>,
-    /// The stages of the map before the groups', in order. There is a warp for each scale, or for none.
-    pub warps: Vec<Warp>,
+    /// The stages of the map before the groups', in order. There is a spline for each scale, or for none.
+    pub splines: Vec<Spline>,
     pub ratios: Option<Ratios>,
     pub whitening: Option<Whitening>,
     pub joint: Option<Joint>,
@@ -140,7 +140,7 @@ impl Density {
             likelihood,
             priors,
             groups,
-            warps: Vec::new(),
+            splines: Vec::new(),
             ratios: None,
             whitening: None,
             joint: None,
@@ -200,8 +200,8 @@ impl Density {
             {
                 let (first, second) = tape.split_at_mut(dim);
                 parameters[..scales.end].copy_from_slice(&x[..scales.end]);
-                for (index, warp) in scales.clone().zip(&self.warps) {
-                    [parameters[index], first[index], second[index]] = warp.at(x[index]);
+                for (index, spline) in scales.clone().zip(&self.splines) {
+                    [parameters[index], first[index], second[index]] = spline.at(x[index]);
                 }
                 if let Some(ratios) = &self.ratios {
                     ratios.decode(parameters);
@@ -278,7 +278,7 @@ impl Density {
                 if let Some(ratios) = &self.ratios {
                     ratios.pull_back(parameters, gradient);
                 }
-                for index in self.scales().take(self.warps.len()) {
+                for index in self.scales().take(self.splines.len()) {
                     gradient[index] = gradient[index] * first[index] + second[index] / first[index];
                     value[0] += if wanted { first[index].ln() } else { 0.0 };
                 }

@@ -37,7 +37,6 @@ mod special;
 mod squares;
 mod stretch;
 mod tiles;
-mod warp;
 
 use std::cell::RefCell;
 use std::sync::OnceLock;

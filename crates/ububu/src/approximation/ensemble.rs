@@ -24,7 +24,7 @@ const MOST_HELD: usize = 4_000_000;
 pub(crate) fn adapt(
     chains: &mut MetropolisChains,
     kind: &mut Move,
-    gain: f64,
+    (gain, most_steps): (f64, u32),
     stream: &mut Stream,
     potential: &mut dyn Potential,
 ) -> Result<()> {
@@ -36,16 +36,27 @@ pub(crate) fn adapt(
     // No step is short enough to get past a jump or a wrong gradient, so short steps must settle for less.
     let natural = 0.3 * (chains.states.position.ncols() as f64).powf(-0.5);
     let wanted = (wanted + 0.1 * (kind.step_size / natural).log2().min(0.0)).max(0.3);
-    let accepted = chains.step(|stream| kind.draw(stream), stream, potential)?;
+    let draw = |stream: &mut Stream| {
+        let mut trajectory = kind.draw(stream);
+        trajectory.steps = trajectory.steps.min(most_steps);
+        trajectory
+    };
+    let accepted = chains.step(draw, stream, potential)?;
     kind.step_size = (kind.step_size * (gain * (accepted - wanted)).exp()).clamp(1e-8, longest);
     Ok(())
 }
 
 /// One block's chains between rounds.
-struct Group {
-    positions: Array2<f64>,
-    kind: Move,
-    stream: Stream,
+pub(super) struct Group {
+    pub positions: Array2<f64>,
+    pub kind: Move,
+    pub stream: Stream,
+}
+
+/// The move with the groups' geometric mean step size.
+pub(super) fn mean_move(groups: &[Group]) -> Option<Move> {
+    let logarithm = groups.iter().map(|group| group.kind.step_size.ln()).sum::<f64>() / groups.len() as f64;
+    groups.first().map(|group| Move { step_size: logarithm.exp(), ..group.kind })
 }
 
 impl Tuner<'_> {
@@ -53,8 +64,9 @@ impl Tuner<'_> {
     /// sample is new.
     pub(super) fn ensemble(&self, mut reference: Reference, modes: &[Mode]) -> Result<Approximation> {
         let model = self.model;
-        let mut groups =
-            (0..BLOCKS).map(|_| self.start_group(&reference, modes)).collect::<Result<Vec<_>>>()?;
+        let mut groups = (0..BLOCKS)
+            .map(|_| self.start_group(&reference, modes, "ensemble"))
+            .collect::<Result<Vec<_>>>()?;
         let most_kept = (self.sample_limit() / (BLOCKS * BLOCK_WIDTH)).max(1);
         let (mut sample, mut midway) = (joined(&[]), Vec::new());
         for (round, iterations) in ROUNDS.into_iter().enumerate() {
@@ -65,7 +77,7 @@ impl Tuner<'_> {
                 let mut states = Vec::new();
                 for left in (0..iterations).rev() {
                     let gain = if 2 * left >= iterations { 2.0 } else { 1.0 };
-                    adapt(&mut chains, &mut group.kind, gain, &mut group.stream, &mut potential)?;
+                    adapt(&mut chains, &mut group.kind, (gain, u32::MAX), &mut group.stream, &mut potential)?;
                     states.extend((left < kept).then(|| chains.states.clone()));
                 }
                 group.positions = chains.states.position;
@@ -77,14 +89,13 @@ impl Tuner<'_> {
             let refit =
                 (!self.settings.fixes_reference()).then(|| self.refit(&sample, &reference, use_gradients));
             let refit = refit.flatten();
-            if let Some(Refit { inner, .. }) = &refit {
+            if let Some(refit @ Refit { inner, .. }) = &refit {
                 reference = reference.compose(inner)?;
                 groups.iter_mut().for_each(|group| group.positions = inner.whiten(&group.positions));
-                sample.position = inner.whiten(&sample.position);
-                inner.apply_transpose(&sample.gradient.clone(), &mut sample.gradient);
+                sample = refit.whiten(sample);
             }
             if round >= 2 && refit.as_ref().is_none_or(|refit| self.is_small(refit)) {
-                return Ok(Approximation { reference, sample, is_from_chains: true, spreading: 0.0 });
+                return Ok(Approximation { reference, sample, chains: mean_move(&groups), spreading: 0.0 });
             }
             if round + 1 == ROUNDS.len() - LAST_ROUNDS {
                 midway = reference.variances();
@@ -94,11 +105,11 @@ impl Tuner<'_> {
         let growths =
             reference.variances().into_iter().zip(midway).map(|(now, before)| 0.5 * (now / before).ln());
         let spreading = largest(growths).min(f64::MAX) / LAST_ROUNDS as f64;
-        Ok(Approximation { reference, sample, is_from_chains: true, spreading })
+        Ok(Approximation { reference, sample, chains: mean_move(&groups), spreading })
     }
 
     /// Whether a correction is no more than sampling noise.
-    fn is_small(&self, Refit { inner, variances, correlation }: &Refit) -> bool {
+    pub(super) fn is_small(&self, Refit { inner, variances, correlation }: &Refit) -> bool {
         let settled = self.options.settled;
         largest(variances.iter().map(|variance| variance.ln().abs())) < settled
             && largest(inner.mean().iter().map(|mean| mean.abs())) < settled
@@ -106,11 +117,16 @@ impl Tuner<'_> {
     }
 
     /// Chains around each mode in turn.
-    fn start_group(&self, reference: &Reference, modes: &[Mode]) -> Result<Group> {
+    pub(super) fn start_group(
+        &self,
+        reference: &Reference,
+        modes: &[Mode],
+        step: &'static str,
+    ) -> Result<Group> {
         let mut points = Array2::zeros((BLOCK_WIDTH, self.model.dim()));
         for (index, mode) in modes.iter().enumerate() {
             let chains: Vec<_> = (index..BLOCK_WIDTH).step_by(modes.len()).collect();
-            let states = self.starts_near(mode, chains.len())?;
+            let states = self.starts_near(mode, chains.len(), step)?;
             let own = mode.reference.points_at(&states.position);
             for ((chain, point), energy) in
                 chains.into_iter().zip(own.axis_chunks_iter(Axis(0), 1)).zip(states.energy)
@@ -119,24 +135,20 @@ impl Tuner<'_> {
                 row_mut(&mut points, chain).copy_from_slice(point);
             }
         }
-        Ok(Group {
-            positions: reference.whiten(&points),
-            kind: self.first_move(),
-            stream: self.stream("ensemble"),
-        })
+        Ok(Group { positions: reference.whiten(&points), kind: self.first_move(), stream: self.stream(step) })
     }
 
     /// Draws from a mode's Gaussian, drawn in until their energies are ordinary: twice a Gaussian's mean, and more
     /// in a few dimensions.
-    pub(super) fn starts_near(&self, mode: &Mode, count: usize) -> Result<States> {
-        let (model, draws) = (self.model, self.draw("starts", count, 1.0));
+    pub(super) fn starts_near(&self, mode: &Mode, count: usize, step: &'static str) -> Result<States> {
+        let (model, draws) = (self.model, self.draw(step, count, 1.0));
         let ceiling = mode.energy + 5.0 + model.dim() as f64;
         self.scheduler
             .inline(|job| States::drawn_in(draws, ceiling, &mut model.potential(&mode.reference, job)))
     }
 
     /// HMC with the step size that theory gives, d^−¼.
-    pub(super) fn first_move(&self) -> Move {
+    pub(crate) fn first_move(&self) -> Move {
         Move { proposal: Proposal::Hamiltonian, step_size: (self.model.dim() as f64).powf(-0.25) }
     }
 

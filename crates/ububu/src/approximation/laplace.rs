@@ -1,6 +1,6 @@
 //! Laplace's approximation: a mode, and the Gaussian with the curvature there.
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Axis, concatenate, s};
 use ububu_core::optimiser::{Descent, End, descend};
 use ububu_core::{Error, Reference, Result, flat, require, single};
 use ububu_dynamics::metropolis::States;
@@ -32,7 +32,7 @@ impl Mode {
 
 impl Tuner<'_> {
     /// A unit Gaussian at the model's initial point, which must lie in the support.
-    pub(super) fn initial_mode(&self) -> Result<Mode> {
+    pub(crate) fn initial_mode(&self) -> Result<Mode> {
         let (target, dim) = (self.model.target, self.model.dim());
         let point = target.initial_point();
         require(point.len() == dim, "the length of the initial point", &dim.to_string(), point.len())?;
@@ -64,7 +64,7 @@ impl Tuner<'_> {
 
     /// Descends to a mode, whitening by the curvature as it goes. `None` if U keeps falling, as it does in
     /// many hierarchical models.
-    pub(super) fn laplace(&self, start: &Reference) -> Result<Option<Mode>> {
+    pub(crate) fn laplace(&self, start: &Reference) -> Result<Option<Mode>> {
         let options = self.options;
         let may_correlate =
             self.leading_coordinates() < self.model.dim() && options.runs(Check::Correlations);
@@ -109,7 +109,7 @@ impl Tuner<'_> {
         Ok(None)
     }
 
-    /// Moves `reference` downhill. `None` if its mean overflows.
+    /// Moves `reference` downhill. `None` if its mean overflows, or the density there is lost in rounding.
     pub(super) fn descend_from(
         &self,
         reference: &Reference,
@@ -120,13 +120,41 @@ impl Tuner<'_> {
             .scheduler
             .inline(|job| descend(&origin, gradients, |_, _| false, &mut model.potential(reference, job)))?;
         let descent = descents.remove(0);
-        let moved = shifted(reference, &descent.position);
-        Ok(moved.map(|reference| (Mode { reference, energy: descent.energy }, descent)))
+        Ok(match shifted(reference, &descent.position) {
+            Some(reference) if !self.is_lost_in_rounding(reference.mean())? => {
+                Some((Mode { reference, energy: descent.energy }, descent))
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether the density changes when a point's last few digits do, as it does far down a funnel.
+    fn is_lost_in_rounding(&self, point: &[f64]) -> Result<bool> {
+        if !self.options.runs(Check::Belief) {
+            return Ok(false);
+        }
+        let (target, point) = (self.model.written_target, single(point));
+        let point = self.model.as_written(&point);
+        let nudges = self.draw("last digits", 1, f64::EPSILON / self.options.narrow_step) + 1.0;
+        let points =
+            concatenate![Axis(0), point.view(), nudges * point.view()].as_standard_layout().into_owned();
+        let (mut gradients, mut values) = (Array2::zeros(points.dim()), [0.0; 2]);
+        self.scheduler.inline(|job| {
+            job.spend(2)?;
+            Ok(target.log_density_block(&points, &mut gradients, Some(&mut values), &mut Vec::new())?)
+        })?;
+        // A mode may lie on the edge of the support. On the way down from far away, the density itself is huge.
+        let change = (values[1] - values[0]).abs();
+        Ok(change.is_finite() && change > self.options.narrow_step.max(1e-9 * values[0].abs()))
     }
 
     /// Re-whitens by central differences of the gradient, `step` reference sds each way. Also says whether
     /// that left the scales much as they were.
-    fn differenced_reference(&self, reference: &Reference, step: f64) -> Result<(Reference, bool)> {
+    pub(super) fn differenced_reference(
+        &self,
+        reference: &Reference,
+        step: f64,
+    ) -> Result<(Reference, bool)> {
         let (dim, dense, options) = (reference.dim(), self.leading_coordinates(), self.options);
         // One direction for each leading coordinate. Random signs take all the others at once.
         let probes = if dense < dim { options.probes } else { 0 };

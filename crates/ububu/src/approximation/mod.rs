@@ -1,22 +1,26 @@
 //! The Gaussian that whitens a posterior.
 //!
 //! An optimiser gives a first one at each mode, by Laplace's method. Draws from it then correct it where the
-//! posterior is nearly Gaussian, and chains do where it is not. Chains reach the target only through
-//! [`Model::potential`](crate::model::Model::potential), which is where any further change of variables belongs.
+//! posterior is nearly Gaussian. Where it is not, chains do, and fit a transport map to make it so.
 
 mod correlations;
 pub(crate) mod ensemble;
 mod hessian;
 mod laplace;
 mod low_rank;
+mod mixture;
 mod modes;
 mod refit;
 mod scan;
+mod start;
+mod transport;
 
 pub(crate) use laplace::Mode;
+pub(crate) use mixture::log_weights;
 pub(crate) use refit::{leading_directions, score_residual};
+pub(crate) use transport::Mapped;
 use ububu_core::{Reference, Result, require};
-use ububu_dynamics::metropolis::States;
+use ububu_dynamics::metropolis::{Move, States};
 
 use crate::warm_up::{Tuner, smallest};
 
@@ -24,8 +28,8 @@ use crate::warm_up::{Tuner, smallest};
 pub(crate) struct Approximation {
     pub reference: Reference,
     pub sample: States,
-    /// Whether the sample comes from chains, and not from the reference itself.
-    pub is_from_chains: bool,
+    /// The move of the chains that the sample comes from. `None` if it comes from the reference itself.
+    pub chains: Option<Move>,
     /// How fast the logarithm of an sd grew in the chains' last rounds, if they never settled.
     pub spreading: f64,
 }
@@ -38,22 +42,40 @@ pub(crate) fn central_energy(sample: &States) -> f64 {
 }
 
 impl Tuner<'_> {
-    /// Draws from the first mode's Gaussian cost one gradient each, and do for a posterior that is close to it. Any
-    /// other needs chains.
-    pub(crate) fn approximate(&self, modes: &[Mode]) -> Result<Approximation> {
-        let (dim, options) = (self.model.dim(), self.options);
+    /// The reference that the settings fix, or else the mode's.
+    fn first_reference(&self, mode: &Mode) -> Result<Reference> {
+        let dim = self.model.dim();
         let first = match (&self.settings.reference, self.settings.unwhitened) {
             (Some(given), _) => given.clone(),
-            (None, true) => Reference::diagonal(modes[0].reference.mean().to_vec(), vec![1.0; dim])?,
-            (None, false) => modes[0].reference.clone(),
+            (None, true) => Reference::diagonal(mode.reference.mean().to_vec(), vec![1.0; dim])?,
+            (None, false) => mode.reference.clone(),
         };
         require(first.dim() == dim, "the reference's dimension", &dim.to_string(), first.dim())?;
+        self.widen_blocks_for(&first)?;
+        Ok(first)
+    }
+
+    /// Draws will do for a posterior that is close to its one mode's Gaussian. Any other needs chains.
+    pub(crate) fn approximate(&self, modes: &[Mode]) -> Result<Approximation> {
+        match modes {
+            [only] if let Some(drawn) = self.approximate_by_draws(only)? => Ok(drawn),
+            _ => self.approximate_by_chains(modes),
+        }
+    }
+
+    pub(crate) fn approximate_by_chains(&self, modes: &[Mode]) -> Result<Approximation> {
+        self.ensemble(self.first_reference(&modes[0])?, modes)
+    }
+
+    /// Draws from a mode's Gaussian cost one gradient each. `None` if the posterior is too far from it.
+    pub(crate) fn approximate_by_draws(&self, mode: &Mode) -> Result<Option<Approximation>> {
+        let (first, options) = (self.first_reference(mode)?, self.options);
         // A dense refit wants twice its dimension from each half of the sample.
         let count = (4 * first.dense_dim()).clamp(options.sample_size, 8 * options.sample_size);
         let count = count.next_multiple_of(options.sample_size / 2).min(self.sample_limit());
         let draws = |reference: &Reference| self.evaluate(reference, &self.draw("sample", count, 1.0));
 
-        let mut reference = first.clone();
+        let mut reference = first;
         let mut sample = draws(&reference)?;
         // A smaller residual is not worth a second sample, and from a larger one the draws say little.
         let worthwhile = 0.5 * options.nearly_gaussian..4.0 * options.far_from_gaussian;
@@ -69,18 +91,16 @@ impl Tuner<'_> {
                 break;
             }
         }
-        if modes.len() == 1 && score_residual(&sample) < options.mild_residual() {
-            return Ok(Approximation { reference, sample, is_from_chains: false, spreading: 0.0 });
-        }
-        self.ensemble(first, modes)
+        let is_mild = score_residual(&sample) < options.mild_residual();
+        Ok(is_mild.then_some(Approximation { reference, sample, chains: None, spreading: 0.0 }))
     }
 
     /// Where to approximate again from, once the last reference has been `stretched`. A descent that did not know
     /// of a slow direction may have stopped far along it.
     pub(crate) fn restart_from(&self, stretched: Reference, last: &Approximation) -> Result<Mode> {
-        let descended = match last.is_from_chains {
-            true => None,
-            false => self.descend_from(&stretched, self.options.descent_gradients)?,
+        let descended = match last.chains {
+            Some(_) => None,
+            None => self.descend_from(&stretched, self.options.descent_gradients)?,
         };
         let energy = smallest(last.sample.energy.iter().copied());
         Ok(descended.map_or(Mode { reference: stretched, energy }, |(mode, _)| mode))

@@ -1,14 +1,17 @@
 //! The search for modes. No search is complete, so one that keeps finding more is given up.
 
+use std::collections::HashSet;
+
 use ndarray::{Array2, ArrayRef2, Axis, concatenate};
 use ububu_core::optimiser::{Descent, End, descend};
 use ububu_core::simd::dot;
 use ububu_core::{Reference, Result, flat, row};
 use ububu_dynamics::metropolis::{MetropolisChains, States};
 
+use super::Mode;
 use super::ensemble::{BLOCK_WIDTH, adapt};
 use super::laplace::shifted;
-use super::{Mode, central_energy};
+use crate::Method;
 use crate::diagnostics::Diagnostics;
 use crate::warm_up::{Check, Tuner, largest};
 
@@ -16,74 +19,105 @@ use crate::warm_up::{Check, Tuner, largest};
 const MOST_FAILURES: usize = 3;
 /// Budget: the HMC iterations in which half of a mode's chains must find their way to the heaviest.
 const ESCAPE_ITERATIONS: usize = 32;
+/// Budget: the leapfrog steps of each.
+const ESCAPE_STEPS: u32 = 16;
 /// A mode that could move no estimate by this many sds is below the finest precision's notice.
 const UNNOTICED: f64 = 1e-8;
 /// A rise in U that parts two modes. It is that of one sd.
 const RIDGE: f64 = 0.5;
 
+impl Mode {
+    /// By how many of the `heaviest` mode's sds this one could move an estimate. It moves a variance by its mass times
+    /// its squared distance.
+    fn influence_on(&self, heaviest: &Self) -> f64 {
+        let leverage = 1.0 + largest(heaviest.place_of(self.reference.mean()).pow2());
+        ((self.log_mass() - heaviest.log_mass()).exp() * leverage).min(f64::MAX.sqrt())
+    }
+}
+
 impl Tuner<'_> {
-    /// The modes that matter, heaviest first. Where the optimiser reaches none, the Gaussian that chains find
-    /// stands in for one.
-    pub(crate) fn explore(&self, diagnostics: &mut Diagnostics) -> Result<Vec<Mode>> {
-        let (initial, options) = (self.initial_mode()?, self.options);
-        let first = self.laplace(&initial.reference)?;
-        let stand_ins = usize::from(first.is_none());
-        let mut modes = match first {
-            Some(first) => vec![first],
-            None => {
-                let found = self.ensemble(initial.reference.clone(), &[initial])?;
-                diagnostics.spreading = found.spreading;
-                vec![Mode { energy: central_energy(&found.sample), reference: found.reference }]
-            }
-        };
+    /// The modes that matter, heaviest first, given the `first` to be found. That may be a stand-in, and then
+    /// the mode that it stands in for is given too, if the search came upon it. `lead` is a further start.
+    pub(crate) fn explore(
+        &self,
+        first: Mode,
+        is_stand_in: bool,
+        lead: Option<&[f64]>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<(Vec<Mode>, Option<Mode>)> {
+        let (mut modes, mut own, options) = (vec![first], None, self.options);
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
-            diagnostics.is_rugged = !self.search(&mut modes)?;
+            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), lead)?;
         }
-        diagnostics.local_modes = modes.len() - stand_ins;
+        diagnostics.local_modes = modes.len() - usize::from(is_stand_in && own.is_none());
         let heaviest = modes.remove(0);
-        let mut kept = Vec::new();
+        let may_jump = [Method::Auto, Method::CoupledIndependent].contains(&self.requested);
+        let (may_jump, mut kept) = (may_jump && !self.settings.fixes_reference(), Vec::new());
         for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
-            // A light mode moves a variance by its mass times its squared distance.
-            let leverage = 1.0 + largest(heaviest.place_of(mode.reference.mean()).pow2());
-            let influence = ((mode.log_mass() - heaviest.log_mass()).exp() * leverage).min(f64::MAX.sqrt());
+            let influence = mode.influence_on(&heaviest);
             if influence < UNNOTICED {
                 continue;
             }
-            if options.runs(Check::Escape) && !self.chains_escape(&mode, &heaviest)? {
-                diagnostics.unreached_influence += influence;
-            } else if influence > options.negligible.powi(2) * self.strict_precision() {
+            let matters = influence > options.negligible.powi(2) * self.strict_precision();
+            let is_separate = options.runs(Check::Escape) && !self.chains_escape(&mode, &heaviest)?;
+            if matters && (may_jump || !is_separate) {
+                diagnostics.separate_modes += usize::from(is_separate);
                 kept.push(mode);
+            } else if is_separate {
+                diagnostics.unreached_influence += influence;
             }
         }
         kept.insert(0, heaviest);
         diagnostics.modes = kept.len();
-        Ok(kept)
+        Ok((kept, own))
     }
 
     /// Adds to `modes`, and sorts them by mass. Returns whether new starts stopped finding new ones. A second mode,
-    /// however light, shows that the density is rugged, so each find calls for a wider round.
-    fn search(&self, modes: &mut Vec<Mode>) -> Result<bool> {
+    /// however light, shows that the density is rugged, so each find calls for a wider round. A stand-in's `own`
+    /// mode, which is the first whose chains soon reach it, is no second one.
+    fn search(
+        &self,
+        modes: &mut Vec<Mode>,
+        mut own: Option<&mut Option<Mode>>,
+        lead: Option<&[f64]>,
+    ) -> Result<bool> {
         let options = self.options;
+        let mut sides_tried = HashSet::new();
         for round in 0..options.search_rounds {
             let (centre, known) = (modes[0].clone(), modes.len());
+            let within_range = |starts| self.model.within_range(&centre.reference, starts);
             let further = match round {
-                0 => self.suggested_starts(&centre)?,
-                _ => self.starts_among(modes, BLOCK_WIDTH << round),
+                0 => self.suggested_starts(&centre, lead)?,
+                _ => within_range(self.starts_among(modes, BLOCK_WIDTH << round)),
             };
-            let starts = concatenate![Axis(0), self.scan(&centre)?, self.box_starts(&centre), further];
+            let starts =
+                concatenate![Axis(0), self.scan(&centre)?, within_range(self.box_starts(&centre)), further];
             let mut failures = 0;
             for end in self.descents(&centre, &starts)? {
                 let Some(start) = shifted(&centre.reference, &end.position) else { continue };
                 let is_hopeless = failures >= MOST_FAILURES && end.end != End::Converged;
-                if is_hopeless || !self.is_new(start.mean(), end.energy, modes)? {
+                let found = Vec::from_iter(modes.iter().chain(own.as_deref().into_iter().flatten()));
+                if is_hopeless || !self.is_new(start.mean(), end.energy, &found)? {
+                    continue;
+                }
+                // Beyond its range a map leaves a funnel, into which many descents fall. One of them will do, and its
+                // end is a sign of a rugged density only if it has mass.
+                let beyond = self.model.beyond_range(start.mean());
+                if beyond.is_some_and(|side| !sides_tried.insert(side)) {
                     continue;
                 }
                 match self.laplace(&start)? {
+                    Some(mode) if beyond.is_some() && mode.influence_on(&centre) < UNNOTICED => {}
                     Some(mode)
-                        if self.is_new(mode.reference.mean(), mode.energy, modes)?
+                        if self.is_new(mode.reference.mean(), mode.energy, &found)?
                             && (!options.runs(Check::Belief) || self.is_believed(&mode, &centre)?) =>
                     {
-                        modes.push(mode)
+                        match &mut own {
+                            Some(own @ None) if round == 0 && self.chains_escape(&mode, &centre)? => {
+                                **own = Some(mode)
+                            }
+                            _ => modes.push(mode),
+                        }
                     }
                     _ => failures += 1,
                 }
@@ -133,7 +167,7 @@ impl Tuner<'_> {
 
     /// Whether a ridge lies on the straight line from `point` to each known mode that is about as low. A higher one
     /// may be a saddle, from which the way down to two separate modes has no ridge.
-    fn is_new(&self, point: &[f64], energy: f64, modes: &[Mode]) -> Result<bool> {
+    fn is_new(&self, point: &[f64], energy: f64, modes: &[&Mode]) -> Result<bool> {
         if modes.iter().any(|mode| is_near_origin(flat(&mode.place_of(point)))) {
             return Ok(false);
         }
@@ -158,16 +192,10 @@ impl Tuner<'_> {
     }
 
     /// Whether a mode survives a second look, since far from the posterior a density may be nothing but rounding.
-    /// Its sds must be well above the rounding of its place. And if the target promises to be smooth, its height must
-    /// agree with the integral of the gradient from a `known` mode.
+    /// If the target promises to be smooth, its height must agree with the integral of the gradient from a `known` mode.
     fn is_believed(&self, mode: &Mode, known: &Mode) -> Result<bool> {
         /// Budget: the intervals of Simpson's rule.
         const INTERVALS: usize = 64;
-        let least = f64::EPSILON / self.options.narrow_step;
-        let places = mode.reference.mean().iter().zip(mode.reference.variances());
-        if places.into_iter().any(|(mean, variance)| variance.sqrt() < least * mean.abs()) {
-            return Ok(false);
-        }
         if !self.model.target.is_smooth() {
             return Ok(true);
         }
@@ -191,12 +219,12 @@ impl Tuner<'_> {
     /// also come back as often as the mode's mass asks.
     fn chains_escape(&self, mode: &Mode, heaviest: &Mode) -> Result<bool> {
         let (model, mut kind, mut stream) = (self.model, self.first_move(), self.stream("escape"));
-        let mut chains = MetropolisChains::new(self.starts_near(mode, BLOCK_WIDTH)?);
+        let mut chains = MetropolisChains::new(self.starts_near(mode, BLOCK_WIDTH, "escape")?);
         let mut has_escaped = [false; BLOCK_WIDTH];
         self.scheduler.inline(|job| {
             let mut potential = model.potential(&mode.reference, job);
             for _ in 0..ESCAPE_ITERATIONS {
-                adapt(&mut chains, &mut kind, 1.0, &mut stream, &mut potential)?;
+                adapt(&mut chains, &mut kind, (1.0, ESCAPE_STEPS), &mut stream, &mut potential)?;
                 let places = heaviest.reference.whiten(&mode.reference.points_at(&chains.states.position));
                 for (chain, has_escaped) in has_escaped.iter_mut().enumerate() {
                     let height = |mode: &Mode, z: &[f64]| mode.energy + 0.5 * dot(z, z);
@@ -204,8 +232,11 @@ impl Tuner<'_> {
                         < height(mode, row(&chains.states.position, chain))
                         && is_typical(row(&places, chain));
                 }
+                if 2 * has_escaped.iter().filter(|&&escaped| escaped).count() >= BLOCK_WIDTH {
+                    return Ok(true);
+                }
             }
-            Ok(2 * has_escaped.iter().filter(|&&escaped| escaped).count() >= BLOCK_WIDTH)
+            Ok(false)
         })
     }
 }

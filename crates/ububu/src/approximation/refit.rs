@@ -36,6 +36,15 @@ pub(super) struct Refit {
     pub correlation: f64,
 }
 
+impl Refit {
+    /// The sample in the coordinates of the corrected reference.
+    pub fn whiten(&self, mut sample: States) -> States {
+        sample.position = self.inner.whiten(&sample.position);
+        self.inner.apply_transpose(&sample.gradient.clone(), &mut sample.gradient);
+        sample
+    }
+}
+
 impl Tuner<'_> {
     /// Fits a sample that `reference` whitens, whose first and second halves should be independent. The gradients
     /// must not be used on a target with a boundary or separate modes.

@@ -40,6 +40,7 @@ impl Tuner<'_> {
                     let factor = if size.is_normal() { spread / size } else { 0.0 };
                     direction.iter_mut().for_each(|entry| *entry *= factor);
                 }
+                directions = self.model.within_range(&mode.reference, directions);
                 let states = self.evaluate(&mode.reference, &directions)?;
                 let steepness = |point: usize| match row(&directions, point).iter().any(|&entry| entry != 0.0)
                 {
@@ -59,15 +60,15 @@ impl Tuner<'_> {
         let pairs = if self.is_search_brief() { 1 } else { BANDS };
         let mut stream = self.stream("box");
         let mut corner = || self.options.start_box * (2.0 * stream.uniform() - 1.0);
-        mode.reference
-            .whiten(&with_opposites(&Array2::from_shape_simple_fn((pairs, self.model.dim()), &mut corner)))
+        let points = with_opposites(&Array2::from_shape_simple_fn((pairs, self.model.dim()), &mut corner));
+        mode.reference.whiten(&self.model.preimages(points))
     }
 
-    /// The model's own suggestions, whitened by `mode`.
-    pub(super) fn suggested_starts(&self, mode: &Mode) -> Result<Array2<f64>> {
+    /// The model's own suggestions and any `lead`, whitened by `mode`.
+    pub(super) fn suggested_starts(&self, mode: &Mode, lead: Option<&[f64]>) -> Result<Array2<f64>> {
         let dim = self.model.dim();
         let mut points = Array2::zeros((0, dim));
-        for start in self.model.target.other_starts() {
+        for start in self.model.target.other_starts().into_iter().chain(lead.map(<[f64]>::to_vec)) {
             require(start.len() == dim, "the length of another start", &dim.to_string(), start.len())?;
             points = concatenate![Axis(0), points, single(&start)];
         }

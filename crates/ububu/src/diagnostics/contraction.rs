@@ -89,7 +89,7 @@ impl Tuner<'_> {
             let mut stream = self.stream("contraction");
             let sides = [1.0, options.wide_spread].map(|spread| {
                 let mut phase = Phase::random(width, dim, spread, &mut stream);
-                phase.position *= &scales;
+                phase.position = self.model.within_range(reference, &phase.position * &scales);
                 Chains::new(phase)
             });
             Pairs { sides, stream }

@@ -10,7 +10,7 @@ use crate::Method;
 pub(crate) enum Diagnosis {
     #[error("{0}")]
     Defect(Defect),
-    #[error("the posterior has separate modes, which no method here can weigh")]
+    #[error("the posterior has separate modes, which this method cannot weigh")]
     SeparateModes,
     #[error("the posterior has several modes")]
     SeveralModes,
@@ -90,6 +90,9 @@ impl Diagnosis {
             _ => gradient,
         };
         let advice = match self {
+            Self::SeparateModes if ![Method::Auto, Method::CoupledIndependent].contains(&method) => {
+                "Try the method auto"
+            }
             Self::SeparateModes | Self::Rugged { .. } if written == Written::Formula => {
                 "That happens when a prior contradicts the data, or two scales can each explain them. Check that the \
                  priors are in the units of the data, and widen or tighten them"
@@ -107,7 +110,7 @@ impl Diagnosis {
                 "Try a firmer prior or a non-centred parameterisation, or report a transformation of it"
             }
             Self::ShortBurnIn { .. } => "Raise it, or leave it to the tuner",
-            _ if method == Method::CoupledHmc => by_form(
+            _ if [Method::CoupledHmc, Method::CoupledIndependent].contains(&method) => by_form(
                 "The data may say too little about a group's sd or a coefficient. Give those firmer priors, or \
                  drop a varying term",
                 "The posterior may have a funnel, separate modes or very heavy tails. Try a non-centred \

@@ -22,12 +22,20 @@ pub use smoothness::Defect;
 #[serde(default)]
 #[non_exhaustive]
 pub struct Diagnostics {
-    /// The local modes that were found. It is zero if the optimiser reached none.
+    /// The coordinates, such as a group's sd, whose effect on the spread of the others the transport map takes out.
+    pub transport_hubs: Vec<String>,
+    /// The coordinates that the map standardises, given those.
+    pub standardised_coordinates: usize,
+    /// The coordinates whose skew or tails the map takes out.
+    pub reshaped_coordinates: usize,
+    /// The local modes that were found. Where chains found the first Gaussian, one at its centre does not count.
     pub local_modes: usize,
     /// Whether the search was still finding new ones when it gave up.
     pub is_rugged: bool,
-    /// The modes that could move an estimate, and that chains cross between.
+    /// The modes that could move an estimate, and that chains walk or jump between.
     pub modes: usize,
+    /// Those of them, beside the heaviest, that only a jump reaches.
+    pub separate_modes: usize,
     /// By how many posterior sds the modes that chains do not reach could move an estimate.
     pub unreached_influence: f64,
     /// The most that the logarithm of an sd grew per round, over the last rounds of chains that never settled.
@@ -56,6 +64,8 @@ pub struct Diagnostics {
     pub tail_index: Option<f64>,
     /// The least such index of the density itself, along a straight line.
     pub density_tail_index: Option<f64>,
+    /// The share of independent proposals that the warm-up's states would accept, if any were tried.
+    pub independent_acceptance: Option<f64>,
     /// The share of the posterior near the mode where Metropolis chains stick, if such chains ran.
     pub stuck_mass: Option<f64>,
     /// The audit's largest departure from its identities, in standard errors.

@@ -11,8 +11,8 @@ use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
 use crate::approximation::central_energy;
 use crate::warm_up::{Tuner, WarmUp};
 
-/// A chain that accepts 85% of its moves stays put for this many iterations less than once in a thousand.
-const ITERATIONS: usize = 4;
+/// A chain that accepts 85% of its moves stays put for this many of them less than once in a million.
+const MOVES: usize = 8;
 
 impl Tuner<'_> {
     /// The share of the posterior where these `moves` stick, by importance sampling from the
@@ -35,11 +35,9 @@ impl Tuner<'_> {
         let mut stream = self.stream("neck moves");
         self.scheduler.inline(|job| {
             let mut potential = model.potential(reference, job);
-            for _ in 0..ITERATIONS {
+            for kind in moves.iter().cycle().take(MOVES) {
                 let mut chains = MetropolisChains::new(states.clone());
-                for kind in moves {
-                    chains.step(|stream| kind.draw(stream), &mut stream, &mut potential)?;
-                }
+                chains.step(|stream| kind.draw(stream), &mut stream, &mut potential)?;
                 let is_stuck =
                     |&chain: &usize| row(&chains.states.position, chain) == row(&states.position, chain);
                 let stuck = Vec::from_iter((0..weights.len()).filter(is_stuck));

@@ -83,7 +83,7 @@ impl Tuner<'_> {
         let corner = ends.row(0).mapv(|entry| 1.5 * self.options.wide_spread * entry.signum());
         ends.row_mut(0).assign(&corner);
         ends.row_mut(1).assign(&-corner);
-        let mut directions = ends - origins;
+        let mut directions = self.model.within_range(reference, ends) - origins;
         let lengths =
             directions.mapv(|entry| entry * entry).sum_axis(Axis(1)).mapv(|sum| (sum / dim as f64).sqrt());
         directions /= &lengths.view().insert_axis(Axis(1));

@@ -4,8 +4,8 @@ use ububu_dynamics::{Dynamics, Scheme};
 
 use crate::warm_up::{Check, Options};
 use crate::{
-    Density, Estimates, Estimator, Method, ModelError, Quantities, Reference, Sampler, Settings, Status,
-    Target,
+    Density, Estimates, Estimator, Method, ModelError, Quantities, Quantity, Reference, Sampler, Settings,
+    Status, Target,
 };
 
 /// Makes estimators with one check switched off, or none.
@@ -15,6 +15,8 @@ struct Maker(Option<Check>);
 impl Maker {
     fn of<'a>(self, target: &'a dyn Target) -> Estimator<'a> {
         let mut estimator = Estimator::new(target).precision(0.03).threads(1).seed(1);
+        // These checks are for what a transport map leaves, and would have little to do on such simple targets.
+        estimator.settings.without_transport = true;
         estimator.tuning = Options { skipped: self.0, ..Options::default() };
         estimator
     }
@@ -95,7 +97,9 @@ fn correlations() {
         (0..200).map(|i| -0.5 * step(i).powi(2)).sum()
     });
     assert_needed(Check::Correlations, |maker| {
-        is_right(&maker.of(&walk).method(Method::Ububu).replicas(128).run().unwrap(), 0.0, 200f64.sqrt())
+        let result = maker.of(&walk).method(Method::Ububu).replicas(128).run().unwrap();
+        // Slow directions may yet be mended one by one, at many times the cost.
+        is_right(&result, 0.0, 200f64.sqrt()) && result.gradient_evaluations < 50_000
     });
 }
 
@@ -138,22 +142,26 @@ fn audit() {
 #[test]
 fn modes() {
     let target = mixture(2, &[(0.5, 0.0), (0.5, 50.0)]);
-    assert_needed(Check::Modes, |maker| maker.of(&target).run().unwrap().status == Status::Unreliable);
+    assert_needed(Check::Modes, |maker| is_right(&maker.of(&target).run().unwrap(), 25.0, 626f64.sqrt()));
 }
 
 #[test]
 fn widening() {
     // Only the negligible mode lies within reach of the first search.
     let target = mixture(1, &[(0.5, 0.0), (1e-20, 20.0), (0.5, 60.0)]);
-    assert_needed(Check::Widening, |maker| maker.of(&target).run().unwrap().status == Status::Unreliable);
+    assert_needed(Check::Widening, |maker| is_right(&maker.of(&target).run().unwrap(), 30.0, 901f64.sqrt()));
 }
 
 #[test]
 fn escape() {
     let (apart, joined) = (mixture(1, &[(0.7, 0.0), (0.3, 10.0)]), mixture(1, &[(0.7, 0.0), (0.3, 4.0)]));
     assert_needed(Check::Escape, |maker| {
-        is_refused_for(&maker.of(&apart).run().unwrap(), "separate modes, which")
-            && is_right(&maker.of(&joined).run().unwrap(), 1.2, (1.0f64 + 0.21 * 16.0).sqrt())
+        is_refused_for(&maker.of(&apart).method(Method::CoupledHmc).run().unwrap(), "separate modes, which")
+            && is_right(
+                &maker.of(&joined).method(Method::CoupledHmc).run().unwrap(),
+                1.2,
+                (1.0f64 + 0.21 * 16.0).sqrt(),
+            )
     });
 }
 
@@ -235,9 +243,14 @@ fn funnels() {
         -x[0] * x[0] / 18.0 - 0.5 * x[0] - squares
     });
     assert_needed(Check::Funnels, |maker| {
-        (1..=60)
-            .all(|seed| maker.of(&funnel).replicas(32).seed(seed).run().unwrap().status == Status::Unreliable)
+        let estimator = maker.of(&funnel).method(Method::CoupledHmc).replicas(32);
+        (1..=60).all(|seed| estimator.clone().seed(seed).run().unwrap().status == Status::Unreliable)
     });
+    // Jumps must not carry pairs past the check, and on to a wrong answer.
+    for result in (1..=60).map(|seed| Maker(None).of(&funnel).replicas(32).seed(seed).run().unwrap()) {
+        let is_right = |v: &Quantity| v.mean.abs() < 5.0 * v.se && (v.sd - 3.0).abs() < 5.0 * v.sd_se;
+        assert!(result.quantities.first().is_none_or(is_right), "{result}");
+    }
 }
 
 #[test]

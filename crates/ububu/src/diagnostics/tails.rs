@@ -3,8 +3,9 @@
 //! A sample cannot be relied on for these, since the runs that go wrong are those that saw no extreme value. So the
 //! density itself is followed outwards, along the direction in which a quantity grows.
 
-use ndarray::Array2;
+use ndarray::{Array1, Array2};
 use ububu_core::{Reference, Result};
+use ububu_dynamics::metropolis::States;
 
 use super::Diagnostics;
 use crate::estimands::{Estimands, Kind};
@@ -36,6 +37,7 @@ impl Tuner<'_> {
     pub(crate) fn follow_tails(
         &self,
         reference: &Reference,
+        sample: &States,
         estimands: &mut Estimands,
         diagnostics: &mut Diagnostics,
     ) -> Result<()> {
@@ -51,7 +53,11 @@ impl Tuner<'_> {
         followed.sort_by(|&a, &b| estimands.residuals[b][1].total_cmp(&estimands.residuals[a][1]));
         followed.truncate(MOST_FOLLOWED);
 
-        let tails = self.tails(reference, estimands, &followed)?;
+        let rays = with_opposites(&estimands.linearisation.directions(reference, &followed));
+        let mut tails = self.tails(reference, estimands, &followed, &rays)?;
+        if let Some(rays) = self.turned_to_hubs(rays, reference, sample, estimands, &followed)? {
+            tails.extend(self.tails(reference, estimands, &followed, &rays)?);
+        }
         let finite = tails.iter().filter(|tail| tail.index.is_finite());
         if let Some(heaviest) = finite.min_by(|a, b| a.index.total_cmp(&b.index)) {
             diagnostics.heaviest_tail = Some(self.model.names[heaviest.quantity].clone());
@@ -86,19 +92,55 @@ impl Tuner<'_> {
         Ok(())
     }
 
-    /// Both tails of each quantity.
-    fn tails(&self, reference: &Reference, estimands: &Estimands, quantities: &[usize]) -> Result<Vec<Tail>> {
+    /// The `rays`, each turned half way towards the hubs that widen its quantity. An effect has long tails where it
+    /// is far from its mean and its scale is large too. `None` without hubs.
+    fn turned_to_hubs(
+        &self,
+        mut rays: Array2<f64>,
+        reference: &Reference,
+        sample: &States,
+        estimands: &Estimands,
+        quantities: &[usize],
+    ) -> Result<Option<Array2<f64>>> {
+        let Some(layer) = self.model.transport.and_then(|transport| transport.conditional.as_ref()) else {
+            return Ok(None);
+        };
+        let values = self.model.values_at(reference, &sample.position, 0..)?;
+        for (mut ray, &quantity) in rays.rows_mut().into_iter().zip(quantities.iter().cycle()) {
+            let sizes = values.column(quantity).mapv(|value| (value - estimands.centres[quantity]).abs());
+            let sizes = &sizes - sizes.mean().unwrap_or(0.0);
+            let mut widening = Array1::zeros(ray.len());
+            layer.hubs().for_each(|hub| widening[hub] = sizes.dot(&sample.position.column(hub)));
+            let turned = &ray + &widening / widening.dot(&widening).sqrt();
+            // A hub's own ray may point straight against the turn.
+            let length = turned.dot(&turned).sqrt();
+            if length > 1.0 {
+                ray.assign(&(turned / length));
+            }
+        }
+        Ok(Some(rays))
+    }
+
+    /// The tail on each ray. The rays go through the quantities twice.
+    fn tails(
+        &self,
+        reference: &Reference,
+        estimands: &Estimands,
+        quantities: &[usize],
+        rays: &Array2<f64>,
+    ) -> Result<Vec<Tail>> {
         if quantities.is_empty() {
             return Ok(Vec::new());
         }
         let radius = |point: usize| (1.0 + 0.5 * point as f64).exp2();
-        let rays = with_opposites(&estimands.linearisation.directions(reference, quantities));
         let distances = Vec::from_iter((0..POINTS).map(radius).chain([0.0]));
-        let energies = self.energies_along(reference, &Array2::zeros(rays.dim()), &rays, &distances)?;
+        let energies = self.energies_along(reference, &Array2::zeros(rays.dim()), rays, &distances)?;
         let mut tails = Vec::new();
         for (ray, energy) in energies.into_iter().enumerate() {
             let rarity = |point: usize| energy[point] - energy[POINTS] - radius(point).ln();
-            let inner = (0..POINTS - 2).find(|&point| rarity(point) >= RARITY.0).unwrap_or(POINTS - 2);
+            // A ray may pass another mode, and the tail lies beyond that.
+            let last_common = (0..POINTS - 3).rfind(|&point| rarity(point) < RARITY.0);
+            let inner = last_common.map_or(0, |point| point + 1);
             if rarity(inner + 1) > RARITY.1 {
                 continue;
             }
@@ -113,7 +155,13 @@ impl Tuner<'_> {
             let fall = rarity(inner + 1) - rarity(inner);
             // A quantity that has levelled off is bounded on this side. One that has no value says nothing.
             let index = if far > 1.1 * near { fall / (far / near).ln() } else { f64::INFINITY };
-            tails.push(Tail { quantity, index, radial_index: fall / (radius(1) / radius(0)).ln() });
+            // A shelf or a wide mode can flatten a step or two, but a power law goes on.
+            let ends_soon = (RARITY.1..f64::INFINITY).contains(&rarity((inner + 4).min(POINTS - 1)));
+            let radial_index = match ends_soon {
+                true => f64::INFINITY,
+                false => (rarity(inner + 2) - rarity(inner)) / (radius(2) / radius(0)).ln(),
+            };
+            tails.push(Tail { quantity, index, radial_index });
         }
         Ok(tails)
     }

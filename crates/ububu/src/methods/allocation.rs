@@ -92,7 +92,10 @@ impl Tuner<'_> {
             least_replicas: allocation.least_replicas,
             variance_forecast: allocation.replicas * self.precision().powi(2),
             method,
+            transport: warm_up.transport.clone(),
             reference: warm_up.reference.clone(),
+            plain: warm_up.plain.clone(),
+            mixture: warm_up.mixture.clone(),
             estimands,
             unseen_correction: match (method.is_metropolis(), has_wall) {
                 (true, _) => 0.0,

@@ -13,7 +13,7 @@ mod uld;
 
 use serde::{Deserialize, Serialize};
 use ububu_core::{Reference, Result, require};
-use ububu_coupling::Meetings;
+use ububu_coupling::{Meetings, Mixture};
 use ububu_mlmc::{Block, Hierarchy, Job, Merge, Sum, Telescope};
 
 pub use self::metropolis::Metropolis;
@@ -46,14 +46,14 @@ impl Tuner<'_> {
     /// Tunes `method`, which is not `auto`, after some failed `attempts`.
     pub(crate) fn plan(&self, method: Method, warm_up: &WarmUp, attempts: &[Attempt]) -> Result<Plan> {
         self.scheduler.observer().phase(&format!("tuning {method}"));
-        match method {
-            Method::Auto | Method::Ububu => ububu::plan(self, warm_up),
-            Method::UbubuSvrg | Method::UbubuApprox => ububu::inexact::plan(self, warm_up, method),
-            Method::Uld => uld::plan(self, warm_up),
-            Method::CoupledHmc | Method::CoupledMala | Method::CoupledRwm => {
-                metropolis::plan(self, warm_up, method, attempts)
+        self.with_transport(&warm_up.transport, |tuner| match method {
+            Method::Auto | Method::Ububu => ububu::plan(tuner, warm_up),
+            Method::UbubuSvrg | Method::UbubuApprox => ububu::inexact::plan(tuner, warm_up, method),
+            Method::Uld => uld::plan(tuner, warm_up),
+            Method::CoupledIndependent | Method::CoupledHmc | Method::CoupledMala | Method::CoupledRwm => {
+                metropolis::plan(tuner, warm_up, method, attempts)
             }
-        }
+        })
     }
 
     /// Runs `counts[l]` replicas of each level l.
@@ -80,6 +80,7 @@ pub enum Sampler {
 pub(crate) struct Setting<'a> {
     pub model: &'a Model<'a>,
     pub reference: &'a Reference,
+    pub mixture: &'a Mixture,
     pub estimands: &'a Estimands,
     /// Whether to keep a histogram, which a pilot has no use for.
     pub has_quantiles: bool,

@@ -21,6 +21,10 @@ impl Tuner<'_> {
     /// The replicas of `plan` that fit into the next `seconds`, from the time that some discarded ones take.
     pub fn replicas_within(&self, plan: &Plan, seconds: f64) -> Result<u64> {
         self.scheduler.observer().phase("timing the chains");
+        self.with_transport(&plan.transport, |tuner| tuner.timed_replicas(plan, seconds))
+    }
+
+    fn timed_replicas(&self, plan: &Plan, seconds: f64) -> Result<u64> {
         let (clock, mut size) = (Instant::now(), 8.0);
         let setting = plan.setting(self.model);
         let levels = plan.sampler.levels(setting)?;

@@ -3,7 +3,9 @@
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 use ububu_core::Reference;
+use ububu_coupling::Mixture;
 use ububu_mlmc::{Budget, LevelLaw, Progress, StoredProgress};
+use ububu_transport::Transport;
 
 use super::checkpoint::{self, Contents, Owner};
 use super::identity::Signature;
@@ -25,7 +27,10 @@ pub(super) struct Plan {
     least_replicas: u64,
     variance_forecast: f64,
     method: Method,
+    transport: Transport,
     reference: Reference,
+    plain: Option<Reference>,
+    mixture: Mixture,
     estimands: format1::Estimands,
     jumps: Vec<f64>,
     nodes: Nodes,
@@ -46,7 +51,10 @@ impl From<&crate::Plan> for Plan {
             least_replicas: plan.least_replicas,
             variance_forecast: plan.variance_forecast,
             method: plan.method,
+            transport: plan.transport,
             reference: plan.reference,
+            plain: plan.plain,
+            mixture: plan.mixture,
             jumps: std::mem::take(&mut plan.estimands.jumps),
             nodes: std::mem::take(&mut plan.estimands.nodes).into(),
             audit_directions: plan.estimands.audit.take().map(|audit| audit.directions),
@@ -68,7 +76,10 @@ impl From<Plan> for crate::Plan {
             least_replicas: plan.least_replicas,
             variance_forecast: plan.variance_forecast,
             method: plan.method,
+            transport: plan.transport,
             reference: plan.reference,
+            plain: plan.plain,
+            mixture: plan.mixture,
             estimands: Estimands {
                 jumps: plan.jumps,
                 nodes: plan.nodes.into(),

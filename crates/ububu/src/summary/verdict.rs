@@ -14,7 +14,7 @@ use crate::goal::Goal;
 use crate::methods::Extra;
 use crate::methods::metropolis::slow_meeting;
 use crate::warm_up::{Check, Options};
-use crate::{Plan, select};
+use crate::{Plan, Sampler, select};
 
 /// This many quantities at each end of the list get a histogram.
 const PICTURED: usize = 500;
@@ -124,7 +124,11 @@ impl Estimates {
         let meetings: Meetings =
             self.meetings.iter().flat_map(|report| report.counts.iter().copied()).collect();
         let longest = meetings.quantile(1.0);
-        let is_slow = longest > slow_meeting(&meetings);
+        let jump_share = match self.plan.as_ref().map(|plan| &plan.sampler) {
+            Some(Sampler::Metropolis(metropolis)) => metropolis.jump_share,
+            _ => 0.0,
+        };
+        let is_slow = longest > slow_meeting(&meetings, jump_share);
         let summary = Summary { evidence, confidence: self.confidence, interval: self.interval };
         let (count, mut quantities, mut histograms) = (tallies.len(), Vec::new(), Vec::new());
         let (mut worst, mut notes) = ((0.0, 0), Notes::default());

@@ -1,8 +1,9 @@
 //! What is learnt of a posterior before any method is considered.
 //!
-//! 1. *Explore*: find the modes, and whether chains cross between them.
-//! 2. *Approximate*: fit the reference Gaussian, and take a rough sample.
-//! 3. *Diagnose*: look for what could defeat a method. A slow direction sends the warm-up back to step 2.
+//! 1. *Start*: find a mode. If the posterior is far from its Gaussian, fit a transport map, and go on in its coordinates.
+//! 2. *Explore*: find the other modes, and whether chains cross between them.
+//! 3. *Approximate*: fit the reference Gaussian, and take a rough sample.
+//! 4. *Diagnose*: look for what could defeat a method. A slow direction sends the warm-up back to step 3.
 //!
 //! Each step only measures, into [`Diagnostics`]. [`select`](crate::select) decides what the numbers mean.
 
@@ -13,14 +14,17 @@ mod tuner;
 use ndarray::s;
 pub(crate) use options::{Check, Options};
 pub(crate) use tuner::{Tuner, joined, largest, smallest, with_opposites};
-use ububu_core::{Potential, Reference, Result};
-use ububu_dynamics::metropolis::States;
+use ububu_core::{Potential, Reference, Result, flat, single};
+use ububu_coupling::Mixture;
+use ububu_dynamics::metropolis::{Move, States};
+use ububu_transport::Transport;
 
-use crate::approximation::{Approximation, Mode, score_residual};
+use crate::approximation::{Approximation, Mapped, Mode, central_energy, score_residual};
 use crate::diagnostics::{Audit, Contraction, Diagnostics};
 use crate::estimands::Estimands;
+use crate::methods::metropolis::Acceptances;
 use crate::methods::{self, Setting};
-use crate::select;
+use crate::{Method, select};
 
 /// Budget: how often slow directions send the warm-up back.
 const MOST_RETURNS: usize = 3;
@@ -28,9 +32,17 @@ const MOST_RETURNS: usize = 3;
 const FEW_POINTS: usize = 16;
 
 pub(crate) struct WarmUp {
+    pub transport: Transport,
+    /// A Gaussian in the target's own coordinates, if there is a map. All else is in the map's.
+    pub plain: Option<Reference>,
     pub reference: Reference,
+    /// What independent proposals come from, and how they fare. They are not tried where draws from a mode suffice.
+    pub mixture: Mixture,
+    pub acceptances: Acceptances,
     /// A rough sample of the posterior, whitened by the reference.
     pub sample: States,
+    /// The move of the chains that made it, if any did.
+    pub chains: Option<Move>,
     /// The heaviest mode, if there is one and the reference had to leave it.
     pub mode: Option<Mode>,
     pub estimands: Estimands,
@@ -42,22 +54,76 @@ pub(crate) struct WarmUp {
 impl WarmUp {
     /// Fails with a diagnosis as soon as no method could serve. `diagnostics` then holds all that was measured.
     pub fn run(tuner: &Tuner<'_>, diagnostics: &mut Diagnostics) -> Result<Self> {
-        let (model, options, observer) = (tuner.model, tuner.options, tuner.scheduler.observer());
         tuner.require_suitable()?;
         tuner.fit_in_memory(tuner.block_width())?;
 
-        observer.phase("finding the mode");
-        let modes = tuner.explore(diagnostics)?;
+        tuner.scheduler.observer().phase("finding the mode");
+        let initial = tuner.initial_mode()?;
+        let mode = tuner.laplace(&initial.reference)?;
+        let mut found = mode.as_ref().map(|mode| tuner.approximate_by_draws(mode)).transpose()?.flatten();
+        if found.is_none()
+            && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
+        {
+            mapped.describe(tuner, diagnostics);
+            let Mapped { transport, approximation, plain } = mapped;
+            // The chains may have settled elsewhere than at the optimiser's mode, which must not be forgotten.
+            let lead = mode.map(|mode| transport.preimages(&single(mode.reference.mean())));
+            let warm_up = tuner.with_transport(&transport, |tuner| {
+                Self::conclude(tuner, None, Some(approximation), lead.as_deref().map(flat), diagnostics)
+            })?;
+            return Ok(Self { transport, plain: Some(plain), ..warm_up });
+        }
+        if mode.is_none() {
+            found = Some(tuner.approximate_by_chains(&[initial])?);
+        }
+        Self::conclude(tuner, mode, found, None, diagnostics)
+    }
+
+    /// The steps after the start, which has left a first `mode`, or an approximation that it `found`, or both.
+    /// `lead` is a point at which to look for another mode.
+    fn conclude(
+        tuner: &Tuner<'_>,
+        mode: Option<Mode>,
+        found: Option<Approximation>,
+        lead: Option<&[f64]>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let (model, options, is_stand_in) = (tuner.model, tuner.options, mode.is_none());
+        diagnostics.spreading = found.as_ref().map_or(0.0, |found| found.spreading);
+        // Where the optimiser reached no mode, and under a map, the Gaussian that chains found stands in for one.
+        let first = mode.unwrap_or_else(|| {
+            let Approximation { reference, sample, .. } = found.as_ref().expect("chains have run");
+            Mode { energy: central_energy(sample), reference: reference.clone() }
+        });
+        let (modes, own) = tuner.explore(first.clone(), is_stand_in, lead, diagnostics)?;
         tuner.require_hope(diagnostics)?;
 
-        let mode = (diagnostics.local_modes > 0).then(|| modes[0].clone());
-        let (Approximation { reference, sample, is_from_chains, .. }, contraction) =
-            tuner.approximate_and_probe(modes, diagnostics)?;
+        let mode = own.or_else(|| (diagnostics.local_modes > 0).then(|| modes[0].clone()));
+        let mut mixture = Mixture::default();
+        let approximation = match (&modes[..], found) {
+            _ if diagnostics.separate_modes > 0 => {
+                let (reference, sample);
+                (mixture, reference, sample) = tuner.mix(&modes)?;
+                Approximation { reference, sample, chains: Some(tuner.first_move()), spreading: 0.0 }
+            }
+            // The chains that fitted a map have had time to cross to any mode that is not separate.
+            (_, Some(found)) if model.transport.is_some() => found,
+            ([only], Some(found)) if only.energy == first.energy => found,
+            ([only], None) if only.energy == first.energy => tuner.approximate_by_chains(&modes)?,
+            _ => tuner.approximate(&modes)?,
+        };
+        let (Approximation { reference, sample, chains, .. }, contraction) =
+            tuner.probe(approximation, modes.len() == 1, diagnostics)?;
         tuner.widen_blocks_for(&reference)?;
         diagnostics.low_rank_directions = reference.rank();
 
         if options.runs(Check::Smoothness) && !model.target.is_smooth() {
             diagnostics.defect = tuner.find_defect(&reference, &sample)?;
+        }
+        let mut acceptances = Acceptances::default();
+        if chains.is_some() || tuner.requested == Method::CoupledIndependent {
+            acceptances = tuner.acceptances(&reference, &mixture, &sample)?;
+            diagnostics.independent_acceptance = Some(acceptances.mean());
         }
         let is_mild = diagnostics.residual() < options.mild_residual();
         let has_controls = select::objection_to_unadjusted(diagnostics).is_none();
@@ -67,7 +133,7 @@ impl WarmUp {
             estimands.measure_jumps(model, &reference, &sample.position.slice(s![..FEW_POINTS, ..]))?;
         }
         if options.runs(Check::Tails) {
-            tuner.follow_tails(&reference, &mut estimands, diagnostics)?;
+            tuner.follow_tails(&reference, &sample, &mut estimands, diagnostics)?;
             tuner.find_poles(&reference, &sample, &mut estimands)?;
         }
         tuner.require_hope(diagnostics)?;
@@ -75,9 +141,14 @@ impl WarmUp {
             estimands.audit = Some(Audit::new(&contraction.slowest, &sample));
         }
         Ok(Self {
+            transport: Transport::default(),
+            plain: None,
             reference,
+            mixture,
+            acceptances,
             sample,
-            mode: mode.filter(|_| is_from_chains),
+            chains,
+            mode: mode.filter(|_| chains.is_some() && diagnostics.separate_modes == 0),
             estimands,
             diagnostics: diagnostics.clone(),
             contraction,
@@ -91,7 +162,13 @@ impl WarmUp {
 
     /// What a pilot's chains need.
     pub fn setting<'a>(&'a self, tuner: &Tuner<'a>, estimands: &'a Estimands) -> Setting<'a> {
-        Setting { model: tuner.model, reference: &self.reference, estimands, has_quantiles: false }
+        Setting {
+            model: tuner.model,
+            reference: &self.reference,
+            mixture: &self.mixture,
+            estimands,
+            has_quantiles: false,
+        }
     }
 }
 
@@ -106,24 +183,23 @@ impl Tuner<'_> {
         Ok(select::refusal(diagnostics, self.strict_precision(), self.options).map_or(Ok(()), Err)?)
     }
 
-    /// Fits the reference and tries Langevin chains on it, again after each slow direction that it can take in.
-    fn approximate_and_probe(
+    /// Tries Langevin chains on the reference, and fits it again after each slow direction that it can take in.
+    fn probe(
         &self,
-        mut modes: Vec<Mode>,
+        mut approximation: Approximation,
+        has_one_mode: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Approximation, Contraction)> {
         let (options, settings) = (self.options, self.settings);
+        self.scheduler.observer().phase("fitting a Gaussian");
         loop {
-            self.scheduler.observer().phase("fitting a Gaussian");
-            self.widen_blocks_for(settings.reference.as_ref().unwrap_or(&modes[0].reference))?;
-            let approximation = self.approximate(&modes)?;
             let Approximation { reference, sample, .. } = &approximation;
             diagnostics.spreading = approximation.spreading;
             diagnostics.score_residual = finite(score_residual(sample));
             self.require_hope(diagnostics)?;
 
             let wide = with_opposites(&self.draw("wide points", FEW_POINTS, options.wide_spread));
-            let wide = self.evaluate(reference, &wide)?;
+            let wide = self.evaluate(reference, &self.model.within_range(reference, wide))?;
             diagnostics.wide_score_residual = finite(score_residual(&wide));
             if options.runs(Check::Reach) && !self.model.target.is_log_concave() && !settings.unwhitened {
                 diagnostics.tail_excess = self.tail_excess(reference, &wide)?;
@@ -135,14 +211,14 @@ impl Tuner<'_> {
             diagnostics.contraction_rate = finite(contraction.rate);
             diagnostics.left_support |= contraction.left_support;
             let may_refit = options.runs(Check::SlowDirections)
-                && modes.len() == 1
+                && has_one_mode
                 && !settings.fixes_reference()
                 && diagnostics.slow_refits < MOST_RETURNS;
             if may_refit
                 && contraction.rate < options.least_rate
                 && let Some(stretched) = self.stretch_slow(&approximation, &contraction)?
             {
-                modes = vec![self.restart_from(stretched, &approximation)?];
+                approximation = self.approximate(&[self.restart_from(stretched, &approximation)?])?;
                 diagnostics.slow_refits += 1;
             } else {
                 return Ok((approximation, contraction));

@@ -105,6 +105,9 @@ options! {
     nearly_gaussian: f64 = 0.12,
     /// Above this score residual the levels' differences have long tails, and coupled HMC is quicker. Fitted.
     far_from_gaussian: f64 = 0.45,
+    /// Independent proposals that are accepted this often take under three evaluations for an effective sample. UBUBU
+    /// takes about five once its finer levels matter.
+    close_acceptance: f64 = 0.5,
     /// HMC's steps shorten with the dimension, so beyond this one UBUBU is allowed a slower plan. Convention.
     high_dimension: f64 = 100.0,
 

@@ -2,9 +2,10 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
 use ndarray::{Array2, ArrayRef2, Axis};
-use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat, flat_mut};
+use ububu_core::{Purpose, Reference, Result, Stream, StreamKey, flat, flat_mut, row};
 use ububu_dynamics::metropolis::States;
 use ububu_mlmc::Scheduler;
+use ububu_transport::Transport;
 
 use super::Options;
 use crate::goal::Goal;
@@ -28,6 +29,18 @@ pub(crate) struct Tuner<'a> {
 }
 
 impl Tuner<'_> {
+    /// Gives `work` this tuner, on the model in the coordinates of a `transport`.
+    pub fn with_transport<T>(&self, transport: &Transport, work: impl FnOnce(&Tuner<'_>) -> T) -> T {
+        self.model.with_transport(transport, |model| {
+            let (goal, least_width) = (self.goal.clone(), self.least_width.clone());
+            let mapped = Tuner { model, goal, least_width, keys_used: self.keys_used.take().into(), ..*self };
+            let result = work(&mapped);
+            self.keys_used.swap(&mapped.keys_used);
+            self.least_width.swap(&mapped.least_width);
+            result
+        })
+    }
+
     /// A key that nothing else in the run uses. It depends on the step's name and on that step's earlier keys
     /// alone, so a new step leaves the others' draws as they were.
     pub fn key(&self, step: &'static str) -> StreamKey {
@@ -62,7 +75,8 @@ impl Tuner<'_> {
         Ok(joined(&blocks))
     }
 
-    /// U at these distances along each ray, which starts at its row of `origins`. Only the rays under way are held.
+    /// U at these distances along each ray, which starts at its row of `origins`. Only the rays under way are held. U
+    /// counts as infinite beyond the range of a transport's hub.
     pub fn energies_along(
         &self,
         reference: &Reference,
@@ -74,7 +88,14 @@ impl Tuner<'_> {
         self.scheduler.map(0..rays.nrows(), |ray, job| {
             let point = |(k, i)| origins[(ray, i)] + distances[k] * rays[(ray, i)];
             let points = Array2::from_shape_fn((distances.len(), rays.ncols()), point);
-            Ok(States::new(points, &mut model.potential(reference, job))?.energy)
+            let mut states = States::new(points, &mut model.potential(reference, job))?;
+            if model.transport.is_some() {
+                let points = reference.points_at(&states.position);
+                for beyond in (0..points.nrows()).filter(|&k| model.beyond_range(row(&points, k)).is_some()) {
+                    states.energy[beyond] = f64::INFINITY;
+                }
+            }
+            Ok(states.energy)
         })
     }
 

@@ -62,7 +62,8 @@ fn a_run_that_falls_back_to_another_method_resumes_too() {
 #[test]
 fn an_interrupted_run_does_not_favour_cheap_levels() {
     let target = log_gamma(1, 2.0);
-    let settings = Settings { step_size: Some(2.0), samples: Some(8), ..Settings::default() };
+    let settings =
+        Settings { step_size: Some(2.0), samples: Some(8), without_transport: true, ..Settings::default() };
     let estimator = Estimator::new(&target).method(Method::Ububu).settings(settings).threads(1);
     let mut plan = estimator.clone().seed(1).plan().unwrap();
     // Short replicas, so that a stopped run has some of every level.

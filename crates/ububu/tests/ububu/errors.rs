@@ -137,8 +137,8 @@ fn a_forced_method_that_cannot_hold_gives_no_estimate() {
     assert!(forced.messages[0].contains("not finite") && forced.messages[0].contains("coupled-hmc"));
 
     let auto = Estimator::new(&half_line).seed(1).run().unwrap();
-    assert_eq!((auto.status, auto.method), (Status::Ok, Method::CoupledHmc));
-    assert!(auto.messages[0].starts_with("using coupled-hmc: the density"));
+    assert_eq!((auto.status, auto.method), (Status::Ok, Method::CoupledIndependent));
+    assert!(auto.messages[0].starts_with("using coupled-independent: "));
 }
 
 #[test]

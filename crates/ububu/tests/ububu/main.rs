@@ -10,6 +10,7 @@ mod reproducibility;
 mod rough;
 mod shards;
 mod stored;
+mod transport;
 mod uld;
 mod unbiased;
 

@@ -5,7 +5,14 @@ use crate::log_gamma;
 #[test]
 fn the_seed_decides_every_bit_and_the_threads_none() {
     let target = log_gamma(3, 8.0);
-    for method in [Method::Auto, Method::Ububu, Method::CoupledHmc, Method::CoupledMala, Method::CoupledRwm] {
+    for method in [
+        Method::Auto,
+        Method::Ububu,
+        Method::CoupledIndependent,
+        Method::CoupledHmc,
+        Method::CoupledMala,
+        Method::CoupledRwm,
+    ] {
         let run = |seed, threads| {
             let mut estimates =
                 Estimator::new(&target).method(method).seed(seed).threads(threads).run().unwrap();

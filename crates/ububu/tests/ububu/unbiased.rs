@@ -1,6 +1,6 @@
 use ububu::dynamics::{Dynamics, Scheme};
 use ububu::mlmc::Sampling;
-use ububu::{Control, Estimates, Estimator, Method, Plan, Sampler, Settings, Target};
+use ububu::{Control, Estimates, Estimator, Method, Plan, Reference, Sampler, Settings, Target};
 
 use crate::{errors_off, log_gamma, log_gamma_moments};
 
@@ -8,7 +8,10 @@ const SHAPE: f64 = 3.0;
 
 /// A plan so crude that level 0 has both biases: long steps, and hardly any burn-in.
 fn crude_plan(target: &dyn Target, settings: Settings) -> Plan {
-    let settings = Settings { step_size: Some(1.0), first_share: Some(0.5), ..settings };
+    // Laplace's, so that the biases do not depend on a fit.
+    let reference =
+        Reference::diagonal(vec![SHAPE.ln(); target.dim()], vec![SHAPE.powf(-0.5); target.dim()]).ok();
+    let settings = Settings { step_size: Some(1.0), first_share: Some(0.5), reference, ..settings };
     let mut plan = Estimator::new(target).method(Method::Ububu).settings(settings).seed(1).plan().unwrap();
     let Sampler::Langevin(langevin) = &mut plan.sampler else { panic!("UBUBU has Langevin chains") };
     (langevin.burn_in, langevin.samples) = (0, 3);
@@ -62,8 +65,9 @@ fn tiny_staged_runs_average_to_the_truth() {
 
 #[test]
 fn level_variances_fall_by_about_sixteen() {
-    let target = log_gamma(8, 10.0);
-    for control in [Control::Gradient, Control::None] {
+    // The last target gets a transport map, which must be smooth enough to keep the order.
+    for (shape, control) in [(10.0, Control::Gradient), (10.0, Control::None), (1.5, Control::None)] {
+        let target = log_gamma(8, shape);
         let settings = Settings {
             step_size: Some(0.5),
             // Long, so that the step size alone makes the differences.
@@ -81,6 +85,7 @@ fn level_variances_fall_by_about_sixteen() {
             .seed(1)
             .run()
             .unwrap();
+        assert!(!run.levels.is_empty(), "{:?}", run.messages);
         let variance = |level: usize| run.levels[level].variance.unwrap();
         let fall = (variance(1) / variance(4)).cbrt();
         assert!((14.0..19.0).contains(&fall), "{fall} with {control:?}");
@@ -90,8 +95,14 @@ fn level_variances_fall_by_about_sixteen() {
 #[test]
 fn meeting_methods_are_unbiased_with_almost_no_burn_in() {
     let target = log_gamma(2, SHAPE);
-    for method in [Method::CoupledHmc, Method::CoupledMala, Method::CoupledRwm] {
-        let settings = Settings { burn_in: Some(1), samples: Some(20), lag: Some(10), ..Settings::default() };
+    for method in [Method::CoupledIndependent, Method::CoupledHmc, Method::CoupledMala, Method::CoupledRwm] {
+        let settings = Settings {
+            without_transport: true,
+            burn_in: Some(1),
+            samples: Some(20),
+            lag: Some(10),
+            ..Settings::default()
+        };
         let estimator = Estimator::new(&target).method(method).settings(settings).replicas(64).seed(1);
         let runs = runs(estimator.clone(), &estimator.plan().unwrap(), 500);
         assert!(biases(&runs)[0] < 4.0, "{method}: {:?}", biases(&runs));

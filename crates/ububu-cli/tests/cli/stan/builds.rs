@@ -17,11 +17,11 @@ for word; do case $word in --o=*) echo code > "${word#--o=}";; esac; done
 /// It logs each file that it makes, and links the mock library unless a shared file is damaged.
 const COMPILER: &str = r#"
 case " $* " in *" -o "*) ;; *) exit;; esac
-echo "$*" >> log
+[ -n "$KILL" ] || echo "$*" >> log
 [ "$1" != -shared ] || ! grep -rq damaged cache/stan/shared-* || exit 1
 for output; do :; done
 echo object > "$output"
-[ ! -e kill ] || kill -s KILL $PPID
+[ -z "$KILL" ] || kill -s KILL $PPID
 [ "$1" != -shared ] || cc -shared -fPIC -DTHREADS='"true"' -o "$output" bridgestan.c -lm
 "#;
 
@@ -79,9 +79,8 @@ fn a_damaged_build_is_made_again() {
 #[test]
 fn a_build_that_is_killed_is_not_trusted_or_waited_for() {
     let folder = installation();
-    folder.write("kill", "");
-    assert!(!folder.shell(RUN).output().unwrap().status.success());
-    fs::remove_file(folder.path("kill")).unwrap();
+    // Its compilers may outlive it, so they stay out of the log.
+    assert!(!folder.shell(&format!("KILL=1 {RUN}")).output().unwrap().status.success());
     assert_eq!(build(&folder).1.len(), 4);
 }
 

@@ -14,9 +14,13 @@ use crate::methods::{Chains, Setting};
 pub struct Metropolis {
     /// The moves of one iteration, in order.
     pub moves: Vec<Move>,
+    /// The share of iterations that are instead one move of independent Metropolis, from the reference Gaussian or
+    /// from a mixture with one for each mode.
+    #[serde(default)]
+    pub jump_share: f64,
     /// Which iterations are averaged.
     pub schedule: Schedule,
-    /// Chains start from the reference Gaussian, widened by this factor.
+    /// Chains start from the reference Gaussian, widened by this factor, or else from the mixture.
     pub start_spread: f64,
     /// A start is drawn in towards the reference's mean until its energy, −log density, is below this.
     pub start_ceiling: f64,
@@ -33,6 +37,7 @@ impl Metropolis {
     pub(crate) fn levels<'a>(&'a self, setting: Setting<'a>) -> Result<impl Chains + 'a> {
         require(!self.moves.is_empty(), "the number of moves", "at least 1", 0)?;
         self.moves.iter().try_for_each(|kind| require_positive("step_size", kind.step_size))?;
+        require((0.0..=1.0).contains(&self.jump_share), "jump_share", "from 0 to 1", self.jump_share)?;
         require_positive("start_spread", self.start_spread)?;
         MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
     }
@@ -44,7 +49,8 @@ struct Kernel<'a> {
 }
 
 struct Running<'a> {
-    moves: &'a [Move],
+    metropolis: &'a Metropolis,
+    setting: Setting<'a>,
     pairs: MetropolisPairs,
     potential: Metered<'a>,
     reader: Reader<'a>,
@@ -52,7 +58,6 @@ struct Running<'a> {
     positions: Array2<f64>,
     /// Their forces, ∇U − z.
     forces: Array2<f64>,
-    uses_controls: bool,
 }
 
 impl<'k> CoupledKernel for Kernel<'k> {
@@ -76,19 +81,24 @@ impl<'k> CoupledKernel for Kernel<'k> {
         if self.metropolis.uses_gradient_controls {
             potential = potential.needing_full_support();
         }
-        let mut starts = Array2::zeros((2 * width, self.setting.model.dim()));
-        stream.fill_normal(flat_mut(&mut starts));
-        let states = States::drawn_in(
-            &starts * self.metropolis.start_spread,
-            self.metropolis.start_ceiling,
-            &mut potential,
-        )?;
+        let Setting { model, reference, mixture, .. } = self.setting;
+        let mut starts = Array2::zeros((2 * width, reference.dim()));
+        let states = if mixture.modes.is_empty() {
+            stream.fill_normal(flat_mut(&mut starts));
+            States::drawn_in(
+                model.within_range(reference, &starts * self.metropolis.start_spread),
+                self.metropolis.start_ceiling,
+                &mut potential,
+            )?
+        } else {
+            States::new(mixture.draw(reference, 2 * width, stream), &mut potential)?
+        };
         Ok(Running {
-            moves: &self.metropolis.moves,
+            metropolis: self.metropolis,
+            setting: self.setting,
             pairs: MetropolisPairs::new(states),
             potential,
             reader: Reader::new(self.setting, 2 * width, stream),
-            uses_controls: self.metropolis.uses_gradient_controls,
             forces: starts.clone(),
             positions: starts,
         })
@@ -99,7 +109,20 @@ impl Pairs for Running<'_> {
     type Extra = Histogram;
 
     fn advance(&mut self, paces: &[Pace], stream: &mut Stream) -> Result<()> {
-        self.moves.iter().try_for_each(|kind| self.pairs.step(kind, paces, stream, &mut self.potential))
+        let (Metropolis { moves, jump_share, .. }, mut walks) = (self.metropolis, paces.to_vec());
+        if *jump_share > 0.0 {
+            let mut jumps = vec![Pace::Resting; paces.len()];
+            for (walk, jump) in walks.iter_mut().zip(&mut jumps).filter(|_| stream.uniform() < *jump_share) {
+                std::mem::swap(walk, jump);
+            }
+            self.pairs.jump(
+                (self.setting.mixture, self.setting.reference),
+                &jumps,
+                stream,
+                &mut self.potential,
+            )?;
+        }
+        moves.iter().try_for_each(|kind| self.pairs.step(kind, &walks, stream, &mut self.potential))
     }
 
     fn have_met(&self, pair: usize) -> bool {
@@ -118,7 +141,8 @@ impl Pairs for Running<'_> {
         let (positions, forces) = (self.positions.slice(rows), self.forces.slice(rows));
         let destinations = terms.iter().map(|term| (term.pair, term.weight));
         self.reader.audit(&positions, &forces, destinations.clone(), sums);
-        let controls = if self.uses_controls { Controls::Force(&forces) } else { Controls::None };
+        let controls =
+            if self.metropolis.uses_gradient_controls { Controls::Force(&forces) } else { Controls::None };
         self.reader.add(&positions, controls, destinations, sums)
     }
 

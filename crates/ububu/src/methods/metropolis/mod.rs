@@ -1,8 +1,10 @@
-//! Pairs of Metropolis-adjusted chains that meet: coupled HMC, MALA and random walks.
+//! Pairs of Metropolis-adjusted chains that meet: coupled independent Metropolis, HMC, MALA and random walks.
 
 mod chains;
+mod jumps;
 mod tuning;
 
 pub use chains::Metropolis;
+pub(crate) use jumps::Acceptances;
 pub(crate) use tuning::slow_meeting;
 pub(super) use tuning::{plan, timed_schedule};

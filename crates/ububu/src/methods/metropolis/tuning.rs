@@ -19,9 +19,10 @@ const PILOT_PAIRS: u64 = 64;
 const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
 
 /// Heavy tails together with a meeting that takes longer than this are the mark of a funnel. Were meeting times
-/// geometric, one pair in 30,000 would take 15 medians.
-pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
-    meetings.quantile(0.5).saturating_mul(15).max(100)
+/// geometric, one pair in 30,000 would take 15 medians. Jumps do not count towards the least time, since it is local
+/// moves that must free a chain from a tail.
+pub(crate) fn slow_meeting(meetings: &Meetings, jump_share: f64) -> u64 {
+    meetings.quantile(0.5).saturating_mul(15).max((100.0 / (1.0 - jump_share)) as u64)
 }
 
 /// Tunes a method whose chains meet, after some failed `attempts`.
@@ -33,14 +34,27 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
     let dim = tuner.model.dim() as f64;
-    // Budget: the iterations in which a pair should meet, on any posterior that the method suits.
+    let is_close = method == Method::CoupledIndependent && select::is_close(diagnostics, options);
+    // Budget: the local iterations in which a pair should meet, on any posterior that the method suits.
     let (proposals, patience): (&[_], _) = match method {
         Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
         Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
         _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 500.0 + 20.0 * dim.sqrt()),
     };
-    let moves =
-        proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<Vec<_>>>()?;
+    let moves = match warm_up.chains.filter(|_| is_close && tuner.settings.step_size.is_none()) {
+        // Jumps make these pairs meet. Local moves are rare, and need no better step size than the warm-up's.
+        Some(kind) => vec![kind],
+        None => {
+            proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<_>>()?
+        }
+    };
+    let jump_share = match method {
+        Method::CoupledIndependent => warm_up.acceptances.best_share(local_cost(&moves)),
+        _ => 0.0,
+    };
+    let patience = patience / (1.0 - jump_share);
+    // Proposals are as good as starts can be.
+    let near_spread = if is_close { 1.0 } else { options.near_spread };
     // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
     let lowest = smallest(warm_up.sample.energy.iter().copied());
     let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
@@ -49,20 +63,20 @@ pub(crate) fn plan(
     if tuner.evaluate(&warm_up.reference, &Array2::zeros((1, tuner.model.dim())))?.energy[0] > ceiling {
         return Err(Diagnosis::SeparateModes.into());
     }
-    // Controls pay only where they take out most of the variance, and long tails make them erratic. As in
-    // UBUBU, some ordinary noise is left.
+    // Unless the approximation is close, controls pay only where they take out most of the variance, and long tails
+    // make them erratic. As in UBUBU, some ordinary noise is left.
     let residual = largest(warm_up.estimands.residuals.iter().map(|residuals| residuals[0]));
     let kurtosis = largest(warm_up.estimands.kurtoses.iter().copied());
     let uses_gradient_controls = select::objection_to_unadjusted(diagnostics).is_none()
         && !select::have_met_boundary(attempts)
         && !select::has_heavy_tails(diagnostics, options)
-        && residual < 0.5
-        && kurtosis < 6.0;
+        && (is_close || (residual < 0.5 && kurtosis < 6.0));
     let estimands = warm_up.estimands.weakened(options.kept_noise * options.far_from_gaussian);
     let metropolis = |schedule, (start_spread, start_ceiling), block_width| {
         let moves = moves.clone();
         Sampler::Metropolis(Metropolis {
             moves,
+            jump_share,
             schedule,
             start_spread,
             start_ceiling,
@@ -78,16 +92,17 @@ pub(crate) fn plan(
 
     let mut schedule =
         timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, options.wide_spread, pairs))?;
-    let sum = pilot(schedule, options.near_spread, PILOT_PAIRS / 2)?;
+    let sum = pilot(schedule, near_spread, PILOT_PAIRS / 2)?;
     let (meetings, pilot_samples) = (Meetings::of(&sum), schedule.samples as f64);
     // The mean of a heavy tail needs many states before its interval holds.
-    let is_heavy = estimands.kinds.contains(&Kind::HeavyTailed);
+    let own_kinds = &estimands.kinds[..tuner.model.own_quantities()];
+    let is_heavy = own_kinds.contains(&Kind::HeavyTailed);
     let needs = Needs {
         variance: (largest(estimands.squared_errors(&sum, schedule.samples))
             * sum.effective_size()
             * pilot_samples)
             .max(estimands.quantile_variance(uses_gradient_controls)),
-        least_states: if is_heavy { 5.0 } else { 1.0 } * tuner.states_for_quantiles(1.0),
+        least_states: if is_heavy { 2.0 } else { 1.0 } * tuner.states_for_quantiles(1.0),
         shortest: pilot_samples,
         longest: 10.0 * pilot_samples,
     };
@@ -99,12 +114,12 @@ pub(crate) fn plan(
     // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
     let stuck_mass = tuner.stuck_mass(warm_up, &moves)?;
     let (median_time, burn_in) = (meetings.quantile(0.5), schedule.burn_in);
-    let has_heavy_quantity = estimands.kinds.iter().any(|kind| kind.has_heavy_tails());
+    let has_heavy_quantity = own_kinds.iter().any(|kind| kind.has_heavy_tails());
     let signs = MeetingSigns { median_time, burn_in, kurtosis, has_heavy_quantity, stuck_mass };
     let search_patience = match select::funnel_search(signs, options) {
         FunnelSearch::Needless => None,
         FunnelSearch::Patient => Some(schedule.patience),
-        FunnelSearch::Strict => Some(slow_meeting(&meetings).min(schedule.patience)),
+        FunnelSearch::Strict => Some(slow_meeting(&meetings, jump_share).min(schedule.patience)),
     };
     if let Some(patience) = search_patience.filter(|_| options.runs(Check::Funnels)) {
         pilot(Schedule { patience, ..TIMING }, options.near_spread, options.funnel_pairs)?;
@@ -114,8 +129,7 @@ pub(crate) fn plan(
     let highest = warm_up.sample.energy.iter().copied().fold(lowest, f64::max);
     let ceiling =
         if tuner.precision() < options.usual_precision { ceiling.min(highest + 1.0) } else { ceiling };
-    let sampler =
-        metropolis(schedule, (options.near_spread, ceiling), tuner.main_block_width(allocation.replicas));
+    let sampler = metropolis(schedule, (near_spread, ceiling), tuner.main_block_width(allocation.replicas));
     let mut plan =
         tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
     plan.diagnostics = Some(Diagnostics { stuck_mass: Some(stuck_mass), ..diagnostics.clone() });
@@ -123,6 +137,11 @@ pub(crate) fn plan(
         plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
     }
     Ok(plan)
+}
+
+/// About the gradients of one iteration.
+fn local_cost(moves: &[Move]) -> f64 {
+    moves.iter().map(Move::mean_steps).sum()
 }
 
 /// A short schedule from a pilot's meeting times. Its pairs must meet within `patience` iterations.
@@ -167,7 +186,13 @@ fn tuned_move(tuner: &Tuner<'_>, warm_up: &WarmUp, proposal: Proposal) -> Result
         let states = States::new(warm_up.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
         let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
         for iteration in 0..16 {
-            adapt(&mut chains, &mut kind, 8.0 / f64::from(iteration + 3), &mut stream, &mut potential)?;
+            adapt(
+                &mut chains,
+                &mut kind,
+                (8.0 / f64::from(iteration + 3), u32::MAX),
+                &mut stream,
+                &mut potential,
+            )?;
         }
         Ok(kind.step_size.ln())
     })?;

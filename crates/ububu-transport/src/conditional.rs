@@ -1,0 +1,230 @@
+//! The layer that standardises the other coordinates, given the hubs.
+
+use std::array::from_fn;
+
+use ndarray::ArrayRef2;
+use serde::{Deserialize, Serialize};
+use ububu_core::simd::{ln, vectorized};
+use ububu_core::{flat, flat_mut};
+
+use crate::Layer;
+use crate::atoms::{Atom, Hub};
+use crate::elimination::Elimination;
+use crate::lanes::{LANES, Lanes, ZERO, add_product, gather, scatter, subtract_product, times};
+
+/// The most hubs of a layer.
+pub(crate) const MOST_HUBS: usize = 8;
+
+/// A coordinate that the layer moves, with a typical value and conditional sd.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Latent {
+    pub coordinate: usize,
+    pub centre: f64,
+    pub scale: f64,
+}
+
+/// Treats the *latent* coordinates as normal given the hubs φ, with a sparse precision Q and the mean Q⁻¹h, where
+///
+/// Q = Σₖ wₖ(φ) Qₖ and h = Σₖ wₖ(φ) hₖ.
+///
+/// With Q = LLᵀ the map is x = L⁻ᵀ(L⁻¹h + y), and it leaves the hubs alone. An *atom* wₖ is a function such as 1/τ².
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Conditional {
+    pub(crate) hubs: Vec<Hub>,
+    pub(crate) atoms: Vec<Atom>,
+    /// In the order of elimination.
+    pub(crate) latents: Vec<Latent>,
+    pub(crate) elimination: Elimination,
+    /// For each entry of the factor, the coefficient of each atom in Q or h.
+    pub(crate) coefficients: Vec<f64>,
+}
+
+/// What one group of lanes keeps between the passes.
+struct Tape<'a> {
+    /// The derivative of each atom in each hub.
+    slopes: &'a mut [Lanes],
+    factor: &'a mut [Lanes],
+    signs: &'a mut [Lanes],
+    /// The latent coordinates, centred and scaled.
+    latents: &'a mut [Lanes],
+}
+
+impl Conditional {
+    /// The coordinates that are hubs.
+    pub fn hubs(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.hubs.iter().map(|hub| hub.coordinate)
+    }
+
+    /// The number of coordinates that it moves.
+    pub fn moved(&self) -> usize {
+        self.latents.len()
+    }
+
+    fn tape_length(&self) -> usize {
+        self.atoms.len() * self.hubs.len() + self.elimination.entries() + 2 * self.latents.len()
+    }
+
+    #[inline(always)]
+    fn split<'a>(&self, lanes: &'a mut [Lanes]) -> Tape<'a> {
+        let (slopes, rest) = lanes.split_at_mut(self.atoms.len() * self.hubs.len());
+        let (factor, rest) = rest.split_at_mut(self.elimination.entries());
+        let (signs, latents) = rest.split_at_mut(self.latents.len());
+        Tape { slopes, factor, signs, latents }
+    }
+
+    /// Factors Q at the hubs of up to eight `points`. `weights` is room for the atoms.
+    #[inline(always)]
+    fn factor(&self, points: &[f64], dim: usize, weights: &mut [Lanes], tape: &mut Tape<'_>) {
+        let count = self.hubs.len();
+        let (mut held, mut slopes) = ([(0.0, 0.0); MOST_HUBS], [0.0; MOST_HUBS]);
+        for (lane, point) in points.chunks_exact(dim).enumerate() {
+            for (held, hub) in held.iter_mut().zip(&self.hubs) {
+                *held = hub.held(point[hub.coordinate]);
+            }
+            for (k, atom) in self.atoms.iter().enumerate() {
+                weights[k][lane..].fill(atom.at(&self.hubs, &held, &mut slopes[..count]));
+                (0..count).for_each(|hub| tape.slopes[k * count + hub][lane] = slopes[hub]);
+            }
+        }
+        for (entry, coefficients) in tape.factor.iter_mut().zip(self.coefficients.chunks_exact(weights.len()))
+        {
+            let mut sum = ZERO;
+            for (&weight, &coefficient) in weights.iter().zip(coefficients) {
+                add_product(&mut sum, weight, [coefficient; _]);
+            }
+            *entry = sum;
+        }
+        self.elimination.factor(tape.factor, tape.signs);
+    }
+
+    /// Factors Q for each group of eight rows, and hands `work` the rows and the factor.
+    #[inline(always)]
+    fn with_factors(&self, rows: &ArrayRef2<f64>, mut work: impl FnMut(usize, Tape<'_>)) {
+        let (mut lanes, mut weights) = (vec![ZERO; self.tape_length()], vec![ZERO; self.atoms.len()]);
+        for (group, points) in flat(rows).chunks(LANES * rows.ncols()).enumerate() {
+            let mut tape = self.split(&mut lanes);
+            self.factor(points, rows.ncols(), &mut weights, &mut tape);
+            work(group, tape);
+        }
+    }
+
+    /// Whether Q is positive definite at the hubs of each row.
+    pub(crate) fn is_definite(&self, rows: &ArrayRef2<f64>) -> Vec<bool> {
+        let mut verdicts = Vec::new();
+        self.with_factors(rows, |_, Tape { signs, factor, .. }| {
+            verdicts.extend((0..LANES).map(|lane| {
+                signs.iter().all(|sign| sign[lane] > 0.0)
+                    && factor.iter().all(|entry| entry[lane].is_finite())
+            }));
+        });
+        verdicts.truncate(rows.nrows());
+        verdicts
+    }
+}
+
+impl Layer for Conditional {
+    fn forward(&self, rows: &mut ArrayRef2<f64>, log_volumes: &mut [f64], tape: &mut Vec<f64>) {
+        let (dim, start, length) = (rows.ncols(), tape.len(), self.tape_length());
+        tape.resize(start + rows.nrows().div_ceil(LANES) * length * LANES, 0.0);
+        let tapes = tape[start..].as_chunks_mut().0.chunks_exact_mut(length);
+        let groups = flat_mut(rows).chunks_mut(LANES * dim).zip(log_volumes.chunks_mut(LANES));
+        let mut weights = vec![ZERO; self.atoms.len()];
+        vectorized(
+            #[inline(always)]
+            || {
+                for ((points, log_volumes), lanes) in groups.zip(tapes) {
+                    let mut tape = self.split(lanes);
+                    self.factor(points, dim, &mut weights, &mut tape);
+                    let mut log_volume = ZERO;
+                    for (column, latent) in self.latents.iter().enumerate().rev() {
+                        let below = self.elimination.below(column);
+                        let (inverse, mut sum) = (tape.factor[below.start - 1], tape.factor[below.end]);
+                        add_product(&mut sum, gather(points, dim, latent.coordinate), [1.0; _]);
+                        for entry in below {
+                            subtract_product(
+                                &mut sum,
+                                tape.factor[entry],
+                                tape.latents[self.elimination.row(entry)],
+                            );
+                        }
+                        tape.latents[column] = times(sum, inverse);
+                        let x = tape.latents[column].map(|value| latent.centre + latent.scale * value);
+                        scatter(x, points, dim, latent.coordinate);
+                        for lane in 0..LANES {
+                            log_volume[lane] += ln(inverse[lane] * latent.scale);
+                        }
+                    }
+                    log_volumes.iter_mut().zip(log_volume).for_each(|(sum, term)| *sum += term);
+                }
+            },
+        );
+    }
+
+    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut [f64]) {
+        let (dim, atoms) = (scores.ncols(), self.atoms.len());
+        let tapes = tape.as_chunks_mut().0.chunks_exact_mut(self.tape_length());
+        let mut room = vec![ZERO; self.elimination.entries() + self.latents.len() + atoms];
+        let (by_entry, room) = room.split_at_mut(self.elimination.entries());
+        let (by_latent, by_atom) = room.split_at_mut(self.latents.len());
+        vectorized(
+            #[inline(always)]
+            || {
+                for (scores, lanes) in flat_mut(scores).chunks_mut(LANES * dim).zip(tapes) {
+                    let Tape { slopes, factor, signs, latents } = self.split(lanes);
+                    for (by_latent, latent) in by_latent.iter_mut().zip(&self.latents) {
+                        *by_latent = times(gather(scores, dim, latent.coordinate), [latent.scale; _]);
+                    }
+                    for (column, latent) in self.latents.iter().enumerate() {
+                        let below = self.elimination.below(column);
+                        let by_input = times(by_latent[column], factor[below.start - 1]);
+                        scatter(by_input, scores, dim, latent.coordinate);
+                        // The 1 is the volume's.
+                        by_entry[below.start - 1] =
+                            from_fn(|lane| 1.0 + by_latent[column][lane] * latents[column][lane]);
+                        by_entry[below.end] = by_input;
+                        for entry in below {
+                            let row = self.elimination.row(entry);
+                            subtract_product(&mut by_latent[row], factor[entry], by_input);
+                            by_entry[entry] = from_fn(|lane| -by_input[lane] * latents[row][lane]);
+                        }
+                    }
+                    self.elimination.pull_back(factor, signs, by_entry);
+                    by_atom.fill(ZERO);
+                    for (&by_entry, coefficients) in
+                        by_entry.iter().zip(self.coefficients.chunks_exact(atoms))
+                    {
+                        for (by_atom, &coefficient) in by_atom.iter_mut().zip(coefficients) {
+                            add_product(by_atom, by_entry, [coefficient; _]);
+                        }
+                    }
+                    for (index, hub) in self.hubs.iter().enumerate() {
+                        let mut score = gather(scores, dim, hub.coordinate);
+                        for (k, &by_atom) in by_atom.iter().enumerate() {
+                            add_product(&mut score, by_atom, slopes[k * self.hubs.len() + index]);
+                        }
+                        scatter(score, scores, dim, hub.coordinate);
+                    }
+                }
+            },
+        );
+    }
+
+    fn inverse(&self, rows: &mut ArrayRef2<f64>) {
+        let dim = rows.ncols();
+        self.with_factors(&rows.to_owned(), |group, Tape { factor, latents, .. }| {
+            let points = flat_mut(rows).chunks_mut(LANES * dim).nth(group).expect("the group is the block's");
+            for (column, latent) in self.latents.iter().enumerate().rev() {
+                let below = self.elimination.below(column);
+                latents[column] =
+                    gather(points, dim, latent.coordinate).map(|x| (x - latent.centre) / latent.scale);
+                let mut input = from_fn(|lane| {
+                    latents[column][lane] / factor[below.start - 1][lane] - factor[below.end][lane]
+                });
+                for entry in below {
+                    add_product(&mut input, factor[entry], latents[self.elimination.row(entry)]);
+                }
+                scatter(input, points, dim, latent.coordinate);
+            }
+        });
+    }
+}

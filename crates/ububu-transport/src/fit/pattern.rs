@@ -1,0 +1,99 @@
+//! Which coordinates meet in the density, and how few gradients give its whole Hessian.
+
+use ndarray::{Array2, Axis};
+use ububu_core::{Result, row};
+
+use super::{Sample, Scores};
+
+/// Budget: the most gradients for one Hessian.
+const MOST_COLOURS: usize = 128;
+/// The coordinates that one call of the density steps along.
+const BLOCK: usize = 64;
+
+/// The entries of a Hessian that are not always zero.
+///
+/// Coordinates of one *colour* can be stepped along together, and their entries still told apart (Curtis, Powell and
+/// Reid, 1974). A *dense* coordinate, which meets many, has a colour to itself, and its row follows from its column.
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// For each coordinate, the others that it meets, in order.
+    pub(super) neighbours: Vec<Vec<u32>>,
+    pub(super) colours: Vec<usize>,
+    pub(super) is_dense: Vec<bool>,
+}
+
+impl Pattern {
+    /// Steps along each coordinate in turn, and sees which scores change at all. `None` if too many do.
+    pub fn find(sample: &Sample, scores: &Scores<'_>) -> Result<Option<Self>> {
+        let (dim, steps) = (sample.points.ncols(), sample.steps());
+        let (mut neighbours, mut links) = (vec![Vec::new(); dim], 0);
+        for first in (0..dim).step_by(BLOCK - 1) {
+            // The point itself goes in the same block, since blocks of other widths may round differently.
+            let count = (BLOCK - 1).min(dim - first);
+            let mut points = Array2::from_shape_fn((count + 1, dim), |(_, i)| sample.points[(0, i)]);
+            (0..count).for_each(|k| points[(k, first + k)] += steps[first + k]);
+            let stepped = scores(&points)?;
+            for (j, own) in (first..first + count).zip(stepped.axis_iter(Axis(0))) {
+                let before = row(&stepped, count);
+                for i in (0..dim).filter(|&i| i != j && (own[i] - before[i]).abs() > 1e-13 * before[i].abs())
+                {
+                    neighbours[i].push(j as u32);
+                    neighbours[j].push(i as u32);
+                    links += 1;
+                }
+            }
+            // Each colour gives at most one entry of each row, and as many of each column.
+            if links > 2 * MOST_COLOURS * dim {
+                return Ok(None);
+            }
+        }
+        for own in &mut neighbours {
+            own.sort_unstable();
+            own.dedup();
+        }
+        let is_dense = dense_coordinates(&neighbours);
+        let pattern = Self { colours: colours(&neighbours, &is_dense), neighbours, is_dense };
+        Ok((pattern.colour_count() <= MOST_COLOURS).then_some(pattern))
+    }
+
+    /// The gradients that a Hessian takes, beside the one at its point.
+    pub fn colour_count(&self) -> usize {
+        self.colours.iter().max().map_or(0, |last| last + 1)
+    }
+}
+
+/// The best-connected coordinates, as many as make the colours fewest. The rest need one more than their most neighbours.
+fn dense_coordinates(neighbours: &[Vec<u32>]) -> Vec<bool> {
+    let mut degrees = Vec::from_iter(neighbours.iter().map(|own| Some(own.len())));
+    let (mut removed, mut best) = (Vec::new(), (usize::MAX, 0));
+    while let Some((Some(degree), next)) = degrees.iter().copied().zip(0..).max()
+        && removed.len() <= MOST_COLOURS
+    {
+        best = best.min((removed.len() + degree, removed.len()));
+        removed.push(next);
+        degrees[next] = None;
+        for &other in &neighbours[next] {
+            degrees[other as usize] = degrees[other as usize].map(|degree| degree - 1);
+        }
+    }
+    let mut is_dense = vec![false; neighbours.len()];
+    removed[..best.1].iter().for_each(|&coordinate| is_dense[coordinate] = true);
+    is_dense
+}
+
+/// Greedy colours under which no sparse row has two entries of one colour.
+fn colours(neighbours: &[Vec<u32>], is_dense: &[bool]) -> Vec<usize> {
+    let (mut colours, mut dense) = (vec![usize::MAX; neighbours.len()], 0);
+    for coordinate in (0..neighbours.len()).filter(|&i| is_dense[i]) {
+        (colours[coordinate], dense) = (dense, dense + 1);
+    }
+    let sparse = |i: usize| neighbours[i].iter().map(|&j| j as usize).filter(|&j| !is_dense[j]);
+    for coordinate in (0..neighbours.len()).filter(|&i| !is_dense[i]) {
+        let mut is_taken = [false; MOST_COLOURS];
+        for other in sparse(coordinate).flat_map(|row| sparse(row).chain([row])) {
+            is_taken.get_mut(colours[other]).into_iter().for_each(|is_taken| *is_taken = true);
+        }
+        colours[coordinate] = (dense..MOST_COLOURS).find(|&colour| !is_taken[colour]).unwrap_or(MOST_COLOURS);
+    }
+    colours
+}

@@ -1,0 +1,151 @@
+//! From a sample to the next map.
+
+use ndarray::{Array2, ArrayRef2, Axis};
+use ububu_core::{Reference, Result};
+use ububu_dynamics::metropolis::States;
+use ububu_transport::fit::{self, Pattern, Sample};
+use ububu_transport::{Conditional, Transport};
+
+use crate::warm_up::Tuner;
+
+/// Budget: the most coordinates whose Hessian's pattern is found, at a gradient each. A run takes as many.
+const MOST_PATTERNED: usize = 30_000;
+/// The fits that look for the pattern. Far from the posterior an entry can vanish in rounding.
+const PATTERN_FITS: [usize; 2] = [0, 3];
+/// Budget: the fits in a row that find no better conditional layer, after which Hessians are no longer paid for.
+const MOST_VAIN_FITS: usize = 2;
+/// Budget: the first fits, whose failure says nothing while the chains are still on their way to the posterior.
+const TRAVELLING_FITS: usize = 4;
+/// A fit is better than another if it leaves less than this share of its misfit. Convention.
+pub(super) const CLEAR_GAIN: f64 = 0.7;
+
+/// The latest map, and what its successors need.
+pub(super) struct Fitter<'a> {
+    tuner: &'a Tuner<'a>,
+    pub transport: Transport,
+    /// The Gaussian in the map's coordinates.
+    pub reference: Reference,
+    /// The Gaussian in the target's own, which a map must beat.
+    pub plain: Reference,
+    pattern: Option<Pattern>,
+    fits: usize,
+    vain_fits: usize,
+}
+
+impl<'a> Fitter<'a> {
+    pub fn new(tuner: &'a Tuner<'a>, start: &Reference) -> Self {
+        let (reference, plain) = (start.clone(), start.clone());
+        Self {
+            tuner,
+            transport: Transport::default(),
+            reference,
+            plain,
+            pattern: None,
+            fits: 0,
+            vain_fits: 0,
+        }
+    }
+
+    /// The target's points at some whitened `positions`.
+    pub fn points_at(&self, positions: &ArrayRef2<f64>) -> Array2<f64> {
+        self.transport.points_at(&self.reference.points_at(positions))
+    }
+
+    /// The inverse of that.
+    pub fn positions_of(&self, points: &ArrayRef2<f64>) -> Array2<f64> {
+        self.reference.whiten(&self.transport.preimages(points))
+    }
+
+    /// Those of the whitened `positions` that lie in the support, as the target sees them.
+    pub fn sample_at(&self, positions: &ArrayRef2<f64>) -> Result<Sample> {
+        let points = self.points_at(positions);
+        let scores = self.scores_at(&points)?;
+        let inside = Vec::from_iter((0..points.nrows()).filter(|&point| scores[(point, 0)].is_finite()));
+        let select = |rows: Array2<f64>| rows.select(Axis(0), &inside).as_standard_layout().into_owned();
+        Ok(Sample { points: select(points), scores: select(scores) })
+    }
+
+    pub fn plain_misfit(&self, sample: &Sample) -> f64 {
+        whitened(sample, &self.plain).misfits().iter().sum()
+    }
+
+    /// Whether the conditional layer has been left alone for a round.
+    pub fn has_stalled(&self) -> bool {
+        self.vain_fits > MOST_VAIN_FITS
+    }
+
+    /// Fits every layer afresh. `plain_misfit` is that of the plain Gaussian on states that it had not seen.
+    pub fn refit(&mut self, sample: &Sample, is_settled: bool, plain_misfit: f64) -> Result<()> {
+        self.plain = self.gaussian_of(sample, &self.plain);
+        if PATTERN_FITS.contains(&self.fits) && sample.points.ncols() <= MOST_PATTERNED {
+            self.pattern = Pattern::find(sample, &|points| self.scores_at(points))?;
+        }
+        self.fits += 1;
+        let (conditional, mapped) = self.best_conditional(sample, plain_misfit)?;
+        if !is_settled && self.fits <= TRAVELLING_FITS {
+            self.vain_fits = 0;
+        }
+        let marginals = fit::marginals(&mapped, conditional.as_ref(), &|points| self.scores_at(points))?;
+        let transport = Transport { marginals, conditional };
+        let mapped = mapped.pulled_back(&transport.marginals);
+        let means = mapped.points.sum_axis(Axis(0)) / mapped.points.nrows() as f64;
+        (self.transport, self.reference) =
+            match Reference::diagonal(means.to_vec(), mapped.points.std_axis(Axis(0), 0.0).to_vec()) {
+                Ok(scaled) if !transport.is_identity() => (transport, self.gaussian_of(&mapped, &scaled)),
+                _ => (Transport::default(), self.plain.clone()),
+            };
+        Ok(())
+    }
+
+    /// The conditional layer that fits `sample` best, the present one included, and the sample in its coordinates.
+    fn best_conditional(
+        &mut self,
+        sample: &Sample,
+        plain_misfit: f64,
+    ) -> Result<(Option<Conditional>, Sample)> {
+        let mut layers = Vec::from_iter(self.transport.conditional.clone());
+        let old_layers = layers.len();
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| self.vain_fits < MOST_VAIN_FITS) {
+            let (scores, mut stream) = (|points: &_| self.scores_at(points), self.tuner.stream("transport"));
+            layers.extend(fit::conditionals(sample, &self.transport, pattern, &scores, &mut stream)?);
+        }
+        let noise = self.tuner.options.nearly_gaussian.powi(2);
+        let (mut best, mut least, mut before) = ((None, sample.clone()), f64::INFINITY, plain_misfit);
+        for (index, layer) in layers.into_iter().enumerate() {
+            let mapped = sample.pulled_back(&layer);
+            let mut misfits = mapped.misfits();
+            // What the hubs lack is for the later layers to mend.
+            layer.hubs().for_each(|hub| misfits[hub] = 0.0);
+            let misfit: f64 = misfits.iter().sum();
+            before = if index < old_layers { before.min(misfit) } else { before };
+            // A later layer reaches further, so it need only be about as good.
+            if misfit < plain_misfit.min(least / CLEAR_GAIN + noise) {
+                (best, least) = ((Some(layer), mapped), least.min(misfit));
+            }
+        }
+        self.vain_fits = if least + noise < CLEAR_GAIN * before { 0 } else { self.vain_fits + 1 };
+        Ok(best)
+    }
+
+    /// A Gaussian for `sample`, by correcting a `rough` one.
+    fn gaussian_of(&self, sample: &Sample, rough: &Reference) -> Reference {
+        let Sample { points, scores } = whitened(sample, rough);
+        let states = States { energy: vec![0.0; points.nrows()], position: points, gradient: -scores };
+        let refit = self.tuner.refit(&states, rough, true);
+        refit.and_then(|refit| rough.compose(&refit.inner).ok()).unwrap_or_else(|| rough.clone())
+    }
+
+    fn scores_at(&self, points: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+        let mut states = self.tuner.evaluate(&Reference::standard(points.ncols()), points)?;
+        for (mut gradient, energy) in states.gradient.rows_mut().into_iter().zip(states.energy) {
+            gradient *= if energy.is_finite() { -1.0 } else { f64::NAN };
+        }
+        Ok(states.gradient)
+    }
+}
+
+fn whitened(sample: &Sample, reference: &Reference) -> Sample {
+    let mut scores = Array2::zeros(sample.scores.dim());
+    reference.apply_transpose(&sample.scores.as_standard_layout(), &mut scores);
+    Sample { points: reference.whiten(&sample.points), scores }
+}

@@ -1,0 +1,154 @@
+//! Funnels, which need a transport map.
+
+use statrs::distribution::{ContinuousCDF, Normal};
+use ububu::{Density, Estimates, Estimator, Method, Quantity, Status, Target, TestFunction};
+
+use crate::{errors_off, timeless};
+
+/// Neal's funnel: v ~ N(0, 9), and the other coordinates ~ N(0, eᵛ).
+fn funnel(dim: usize) -> impl Target {
+    Density::new(dim, move |x, gradient| {
+        let (precision, half) = ((-x[0]).exp(), 0.5 * (dim - 1) as f64);
+        let squares = 0.5 * precision * x[1..].iter().map(|x| x * x).sum::<f64>();
+        gradient.iter_mut().zip(x).for_each(|(gradient, x)| *gradient = -precision * x);
+        gradient[0] = squares - half - x[0] / 9.0;
+        -x[0] * x[0] / 18.0 - half * x[0] - squares
+    })
+}
+
+/// Observations with unit errors of effects ~ N(μ, τ²), centred, with a flat prior on μ. The coordinates are ln τ, μ and
+/// the effects. `prior` gives the log density of ln τ and its derivative.
+fn groups(observations: Vec<f64>, prior: fn(f64) -> (f64, f64)) -> impl Target {
+    Density::new(2 + observations.len(), move |x, gradient| {
+        let (precision, mut value);
+        (precision, (value, gradient[0]), gradient[1]) = ((-2.0 * x[0]).exp(), prior(x[0]), 0.0);
+        for (i, y) in (2..).zip(&observations) {
+            let gap = x[i] - x[1];
+            value -= x[0] + 0.5 * (precision * gap * gap + (y - x[i]).powi(2));
+            gradient[0] += precision * gap * gap - 1.0;
+            gradient[1] += precision * gap;
+            gradient[i] = y - x[i] - precision * gap;
+        }
+        value
+    })
+}
+
+/// τ ~ half-normal(0, 2).
+fn half_normal(log_scale: f64) -> (f64, f64) {
+    let square = (2.0 * log_scale).exp() / 4.0;
+    (log_scale - 0.5 * square, 1.0 - square)
+}
+
+fn observations(spread: f64) -> Vec<f64> {
+    (0..10).map(|i| spread * (f64::from(i) - 4.5) / 3.0).collect()
+}
+
+/// The posterior mean and sd of ln τ, by quadrature over its closed-form marginal.
+fn log_scale_moments(observations: &[f64]) -> (f64, f64) {
+    let (count, squares) = (observations.len() as f64, observations.iter().map(|y| y * y).sum::<f64>());
+    let density = |u: f64| {
+        let variance = 1.0 + (2.0 * u).exp();
+        (half_normal(u).0 - 0.5 * (count - 1.0) * variance.ln() - 0.5 * squares / variance).exp()
+    };
+    let moment =
+        |power| (-3000..500).map(|k| f64::from(k) / 100.0).map(|u| density(u) * u.powi(power)).sum::<f64>();
+    let mean = moment(1) / moment(0);
+    (mean, (moment(2) / moment(0) - mean * mean).sqrt())
+}
+
+fn is_right(quantity: &Quantity, (mean, sd): (f64, f64)) -> bool {
+    (quantity.mean - mean).abs() < 4.0 * quantity.se && (quantity.sd - sd).abs() < 4.0 * quantity.sd_se
+}
+
+fn answer(estimator: Estimator<'_>) -> Estimates {
+    let result = estimator.run().unwrap();
+    assert_eq!(result.status, Status::Ok, "{:?}", result.messages);
+    result
+}
+
+#[test]
+fn the_scale_of_neals_funnel_has_the_right_law() {
+    const EDGES: [f64; 4] = [-7.5, -3.0, 1.5, 6.0];
+    let below = TestFunction::indicators(EDGES.map(|edge| format!("below {edge}")), |x, values| {
+        values.iter_mut().zip(EDGES).for_each(|(value, edge)| *value = f64::from(x[0] < edge));
+    });
+    for (dim, seed) in [2, 10, 100].into_iter().flat_map(|dim| (1..=4).map(move |seed| (dim, seed))) {
+        let result = answer(Estimator::new(&funnel(dim)).test_function(&below).replicas(512).seed(seed));
+        assert!(is_right(&result.quantities[0], (0.0, 3.0)), "{dim}, {seed}: {:?}", result.quantities[0]);
+        for (share, edge) in result.quantities[dim..].iter().zip(EDGES) {
+            let truth = Normal::standard().cdf(edge / 3.0);
+            assert!((share.mean - truth).abs() < 4.0 * share.se, "{dim}, {seed}: {share:?}");
+            // A chain that stayed out of the neck would fail.
+            assert!(truth > 5.0 * share.se, "{dim}, {seed}: {share:?}");
+        }
+    }
+}
+
+#[test]
+fn a_centred_model_is_right_and_says_what_was_found() {
+    // In between, τ is well determined but for a low shelf towards zero.
+    for spread in [0.5, 1.5, 1.9, 2.2, 2.6, 6.0] {
+        let (target, truth) =
+            (groups(observations(spread), half_normal), log_scale_moments(&observations(spread)));
+        let runs =
+            Vec::from_iter((1..=12).map(|seed| answer(Estimator::new(&target).precision(0.03).seed(seed))));
+        assert!(runs.iter().all(|run| is_right(&run.quantities[0], truth)), "{spread}");
+        assert!(errors_off(runs.iter().map(|run| run.quantities[0].mean), truth.0) < 4.0, "{spread}");
+        if spread < 1.0 {
+            let note = "`x[1]` scales 11 parameters; a change of variables removed that";
+            assert!(runs.iter().all(|run| run.messages.iter().any(|message| message == note)));
+        }
+    }
+}
+
+#[test]
+fn an_easy_posterior_gets_no_map() {
+    let plan = Estimator::new(&crate::log_gamma(5, 50.0)).seed(1).plan().unwrap();
+    assert!(plan.transport.is_identity());
+    assert_eq!(plan.method(), Method::Ububu);
+}
+
+#[test]
+fn a_poor_map_costs_time_and_leaves_the_answer_right() {
+    let [near, far] = [1.5, 1.9].map(|spread| groups(observations(spread), half_normal));
+    let estimator = Estimator::new(&near).replicas(10_000).seed(1);
+    let good = estimator.plan().unwrap();
+    let mut poor = good.clone();
+    poor.transport = Estimator::new(&far).seed(1).plan().unwrap().transport;
+    let [good, poor] = [good, poor].map(|plan| estimator.run_plan(&plan).unwrap());
+    assert_eq!(poor.status, Status::Ok, "{:?}", poor.messages);
+    for run in [&good, &poor] {
+        assert!(is_right(&run.quantities[0], log_scale_moments(&observations(1.5))), "{run}");
+    }
+    let cost = |run: &Estimates| run.gradient_evaluations as f64 * run.quantities[0].se.powi(2);
+    assert!(cost(&poor) > 2.0 * cost(&good), "{good}{poor}");
+    // The test would notice if the answer leant towards the map's own posterior.
+    let leaning = log_scale_moments(&observations(1.7));
+    assert!(!is_right(&poor.quantities[0], leaning), "{poor}");
+}
+
+#[test]
+fn a_scale_with_an_improper_posterior_is_refused() {
+    let target = groups(observations(1.0), |_| (0.0, 0.0));
+    for seed in 1..=6 {
+        let result = Estimator::new(&target).precision(0.03).seed(seed).run().unwrap();
+        assert_eq!(result.status, Status::Unreliable, "{result}");
+    }
+}
+
+#[test]
+fn a_map_is_stored_and_the_threads_change_no_bit() {
+    let (target, folder) = (groups(observations(1.0), half_normal), tempfile::tempdir().unwrap());
+    let estimator = Estimator::new(&target).precision(0.03).seed(1);
+    let whole = timeless(answer(estimator.clone().threads(1)));
+    assert_eq!(whole, timeless(answer(estimator.clone().threads(3))));
+
+    let (plan, checkpoint) = (folder.path().join("plan"), folder.path().join("checkpoint"));
+    let fuse = crate::Fuse::after(crate::steps(&estimator) - 100);
+    let stopped = estimator.clone().checkpoint(&checkpoint).observer(&fuse).threads(1).run().unwrap();
+    assert!(stopped.status == Status::Interrupted && stopped.replicas > 0, "{stopped}");
+    assert_eq!(whole, timeless(answer(estimator.clone().checkpoint(&checkpoint).save_plan(&plan))));
+    let plan = ububu::Plan::open(&plan).unwrap();
+    assert!(!plan.transport.is_identity());
+    assert_eq!(whole.quantities, estimator.run_plan(&plan).unwrap().quantities);
+}
