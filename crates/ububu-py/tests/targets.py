@@ -22,7 +22,7 @@ def log_gamma(x: np.ndarray) -> tuple:
 
 
 def two_modes(x: np.ndarray) -> tuple:
-    """Modes at ±6, which no chain crosses."""
+    """Modes at ±6, between which chains can only jump."""
     return np.logaddexp(-((x[0] - 6) ** 2) / 2, -((x[0] + 6) ** 2) / 2), 6 * np.tanh(6 * x) - x
 
 

@@ -100,9 +100,17 @@ def test_a_bad_destination_is_found_before_the_run(tmp_path: Path) -> None:
         ububu.fit("y ~ x", table, json=tmp_path / "same", checkpoint=tmp_path / "same")
 
 
+def test_separate_modes_are_weighed() -> None:
+    result = ububu.estimate(two_modes, [1.0], precision=0.03, seed=1)
+    x = result["x[1]"]
+    assert abs(x.mean) < 4 * x.se
+    assert abs(x.sd - 37**0.5) < 4 * x.sd_se
+    assert any("2 modes" in message for message in result.messages)
+
+
 def test_an_unreliable_result_is_never_silent(tmp_path: Path) -> None:
     with pytest.warns(ububu.UnreliableWarning, match="mode") as caught:
-        result = ububu.estimate(two_modes, [1.0], seed=1, json=tmp_path / "result.json")
+        result = ububu.estimate(two_modes, [1.0], method="coupled-hmc", seed=1, json=tmp_path / "result.json")
     assert caught[0].filename == __file__
     assert result.status == "unreliable"
     assert f"unreliable: {result.messages[-1]}" in str(result)
@@ -115,7 +123,8 @@ def test_an_unreliable_result_is_never_silent(tmp_path: Path) -> None:
 
 
 def test_every_unreliable_run_of_a_loop_warns() -> None:
-    code = "import ububu, targets\nfor _ in range(2): ububu.estimate(targets.two_modes, [1.0], seed=1)"
+    call = "ububu.estimate(targets.two_modes, [1.0], method='coupled-hmc', seed=1)"
+    code = f"import ububu, targets\nfor _ in range(2): {call}"
     run = subprocess.run(
         [sys.executable, "-c", code], cwd=Path(__file__).parent, capture_output=True, check=True
     )
