@@ -18,7 +18,7 @@ use crate::{Conditional, Layer, Marginals, Spline};
 const RATES: [f64; 8] = [0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0];
 /// The constant, the line, a bounded step, and the exponentials.
 const TERMS: usize = 3 + RATES.len();
-/// Added to the line's coefficient, so that no tail is longer than that of a normal seven times as wide.
+/// The least coefficient of the line, so that no tail is longer than that of a normal seven times as wide.
 const LEAST_CURVATURE: f64 = 0.02;
 /// A spline must explain this much of a score's variance, which is 1 for a normal.
 const LEAST_GAIN: f64 = 0.003;

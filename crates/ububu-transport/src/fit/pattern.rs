@@ -57,7 +57,7 @@ impl Pattern {
     }
 
     /// The gradients that a Hessian takes, beside the one at its point.
-    pub fn colour_count(&self) -> usize {
+    pub(super) fn colour_count(&self) -> usize {
         self.colours.iter().max().map_or(0, |last| last + 1)
     }
 }

@@ -53,6 +53,27 @@ pub(super) struct Group {
     pub stream: Stream,
 }
 
+impl Group {
+    /// Runs the chains from `starts`, adapting their step size, and returns the states of the last `kept` iterations.
+    pub fn run(
+        &mut self,
+        starts: States,
+        iterations: usize,
+        kept: usize,
+        most_steps: u32,
+        potential: &mut dyn Potential,
+    ) -> Result<States> {
+        let (mut chains, mut states) = (MetropolisChains::new(starts), Vec::new());
+        for left in (0..iterations).rev() {
+            let gain = if 2 * left >= iterations { 2.0 } else { 1.0 };
+            adapt(&mut chains, &mut self.kind, (gain, most_steps), &mut self.stream, potential)?;
+            states.extend((left < kept).then(|| chains.states.clone()));
+        }
+        self.positions = chains.states.position;
+        Ok(joined(&states))
+    }
+}
+
 /// The move with the groups' geometric mean step size.
 pub(super) fn mean_move(groups: &[Group]) -> Option<Move> {
     let logarithm = groups.iter().map(|group| group.kind.step_size.ln()).sum::<f64>() / groups.len() as f64;
@@ -73,15 +94,9 @@ impl Tuner<'_> {
             let kept = (iterations * 3 / 4).min(most_kept);
             let outcomes = self.scheduler.map(&mut groups, |group, job| {
                 let mut potential = model.potential(&reference, job);
-                let mut chains = MetropolisChains::new(States::new(group.positions.clone(), &mut potential)?);
-                let mut states = Vec::new();
-                for left in (0..iterations).rev() {
-                    let gain = if 2 * left >= iterations { 2.0 } else { 1.0 };
-                    adapt(&mut chains, &mut group.kind, (gain, u32::MAX), &mut group.stream, &mut potential)?;
-                    states.extend((left < kept).then(|| chains.states.clone()));
-                }
-                group.positions = chains.states.position;
-                Ok((joined(&states), potential.left_support()))
+                let starts = States::new(group.positions.clone(), &mut potential)?;
+                let states = group.run(starts, iterations, kept, u32::MAX, &mut potential)?;
+                Ok((states, potential.left_support()))
             })?;
             let (states, left_support): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
             sample = joined(&states);

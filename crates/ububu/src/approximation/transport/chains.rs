@@ -2,9 +2,9 @@
 
 use ndarray::Array2;
 use ububu_core::{Reference, Result, Stream, flat_mut};
-use ububu_dynamics::metropolis::{MetropolisChains, States};
+use ububu_dynamics::metropolis::States;
 
-use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS, Group, adapt};
+use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS, Group};
 use crate::warm_up::{Tuner, joined, smallest};
 
 /// Budget: the leapfrog steps of one iteration. Where more are needed, a better fit is the cheaper remedy.
@@ -26,14 +26,7 @@ impl Tuner<'_> {
             let mut draws = Array2::zeros(group.positions.dim());
             group.stream.fill_normal(flat_mut(&mut draws));
             rescue(&mut states, &States::new(draws, &mut potential)?, &mut group.stream);
-            let (mut chains, mut sample) = (MetropolisChains::new(states), Vec::new());
-            for left in (0..iterations).rev() {
-                let gain = if 2 * left >= iterations { 2.0 } else { 1.0 };
-                adapt(&mut chains, &mut group.kind, (gain, MOST_STEPS), &mut group.stream, &mut potential)?;
-                sample.extend((left < kept).then(|| chains.states.clone()));
-            }
-            group.positions = chains.states.position;
-            Ok(joined(&sample))
+            group.run(states, iterations, kept, MOST_STEPS, &mut potential)
         })?;
         Ok(joined(&blocks))
     }

@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
 use ububu_core::{Result, Stream, flat_mut, require, require_positive, row_mut};
@@ -109,10 +111,13 @@ impl Pairs for Running<'_> {
     type Extra = Histogram;
 
     fn advance(&mut self, paces: &[Pace], stream: &mut Stream) -> Result<()> {
-        let (Metropolis { moves, jump_share, .. }, mut walks) = (self.metropolis, paces.to_vec());
+        let Metropolis { moves, jump_share, .. } = self.metropolis;
+        let mut walks = Cow::Borrowed(paces);
         if *jump_share > 0.0 {
             let mut jumps = vec![Pace::Resting; paces.len()];
-            for (walk, jump) in walks.iter_mut().zip(&mut jumps).filter(|_| stream.uniform() < *jump_share) {
+            for (walk, jump) in
+                walks.to_mut().iter_mut().zip(&mut jumps).filter(|_| stream.uniform() < *jump_share)
+            {
                 std::mem::swap(walk, jump);
             }
             self.pairs.jump(

@@ -25,7 +25,7 @@ impl Acceptances {
     /// The gradients for each effective sample, if this `share` of iterations are jumps and the others take
     /// `local_cost`. A state that is left with chance p counts 2/p − 1 times. The sample misses rare states that no jump leaves, whose share
     /// of the variance is taken to be the square of the rejection rate.
-    pub fn cost(&self, share: f64, local_cost: f64) -> f64 {
+    fn cost(&self, share: f64, local_cost: f64) -> f64 {
         let repeats = |acceptance: &f64| 2.0 / (share * acceptance + (1.0 - share) * LOCAL_RENEWAL) - 1.0;
         let seen = self.0.iter().map(repeats).sum::<f64>() / self.0.len() as f64;
         let unseen = (1.0 - self.mean()).powi(2) * repeats(&0.0);
