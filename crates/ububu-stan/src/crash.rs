@@ -28,6 +28,7 @@ mod unix {
     use std::mem::{transmute, zeroed};
     use std::ptr::{null, null_mut};
     use std::sync::OnceLock;
+    use std::sync::atomic::{AtomicBool, Ordering};
 
     use libc::{sigaction, sighandler_t, siginfo_t, stack_t};
 
@@ -47,6 +48,8 @@ mod unix {
 
     /// The actions that ours replaced, in the order of [`SIGNALS`].
     static EARLIER: OnceLock<[sigaction; SIGNALS.len()]> = OnceLock::new();
+    /// Whether a thread has begun to write the message.
+    static REPORTING: AtomicBool = AtomicBool::new(false);
 
     thread_local! {
         static STACK: SignalStack = {
@@ -77,6 +80,10 @@ mod unix {
         // SAFETY: these calls are all allowed in a handler, and an earlier one is called as its flags say.
         unsafe {
             if let Some(task) = super::TASK.get() {
+                // Threads often crash together. The first one speaks, and its exit ends the others.
+                while REPORTING.swap(true, Ordering::Relaxed) {
+                    libc::pause();
+                }
                 // A progress bar may hold the line.
                 let opening = if libc::isatty(libc::STDERR_FILENO) == 1 { "\n" } else { "" };
                 let cause = SIGNALS[index].1;
