@@ -27,6 +27,9 @@ pub struct Estimating {
     /// A further quantity, such as 'odds = exp(age)' or 'helps = treatment < 0'; repeatable
     #[arg(long = "estimate", global = true, value_name = "DEFINITION")]
     estimates: Vec<String>,
+    /// Estimate only these quantities, arrays or Stan variables, such as 'beta,sd(g),M[2,1]'; repeatable
+    #[arg(long, global = true, value_name = "NAMES")]
+    only: Vec<String>,
     /// The confidence of the Monte Carlo intervals [default: 0.95]
     #[arg(long, global = true, value_name = "C", allow_negative_numbers = true)]
     confidence: Option<f64>,
@@ -39,6 +42,15 @@ pub struct Estimating {
     /// The number of threads, which changes no result except under --time [default: every core]
     #[arg(long, global = true, value_name = "T", allow_negative_numbers = true)]
     threads: Option<usize>,
+    /// Write posterior draws in CmdStan's CSV format: four files if the path has {chain}, else one
+    #[arg(long, global = true, value_name = "FILE", help_heading = DRAWS)]
+    draws: Option<PathBuf>,
+    /// The number of draws, over all chains and shards [default: 4000]
+    #[arg(long, global = true, value_name = "N", allow_negative_numbers = true, help_heading = DRAWS)]
+    draw_count: Option<usize>,
+    /// Estimate the log marginal likelihood, with its Monte Carlo error
+    #[arg(long, global = true, help_heading = DRAWS)]
+    evidence: bool,
     /// Save the run here as it goes, and on TERM, INT or USR1; the same command resumes from it
     #[arg(long, global = true, value_name = "FILE", help_heading = BATCH)]
     checkpoint: Option<PathBuf>,
@@ -56,6 +68,7 @@ pub struct Estimating {
     use_plan: Option<PathBuf>,
 }
 
+const DRAWS: &str = "Draws and evidence";
 const BATCH: &str = "Batch work";
 
 impl From<Estimating> for Options {
@@ -75,6 +88,11 @@ impl From<Estimating> for Options {
             shard: given.shard,
             save_plan: given.save_plan,
             use_plan: given.use_plan,
+            only: given.only,
+            draws: given.draws,
+            keep_draws: false,
+            draw_count: given.draw_count,
+            evidence: given.evidence,
         }
     }
 }

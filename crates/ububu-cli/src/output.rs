@@ -66,7 +66,9 @@ impl Outputs {
         }
         results.extend(report.estimates.unsaved.clone().map(|cause| Err(Error::Write(cause))));
         let verdict = match report.estimates.status {
-            Status::Ok => Outcome::Success,
+            Status::Ok => {
+                report.shortfall().map_or(Outcome::Success, |what| Outcome::Untrustworthy.because(what))
+            }
             Status::Interrupted => Outcome::Interrupted.because(&cause),
             _ => Outcome::Untrustworthy.because(&format!("no trustworthy estimate: {cause}")),
         };

@@ -22,13 +22,10 @@ pub struct Arguments {
     /// Estimate the generated quantities too
     #[arg(long)]
     generated: bool,
-    /// Estimate only these variables or elements, of any block, such as 'beta,M[2,1]'; repeatable
-    #[arg(long, value_name = "NAMES")]
-    only: Vec<String>,
 }
 
 impl From<Arguments> for Stan {
-    fn from(Arguments { program, data, init, generated, only }: Arguments) -> Self {
-        Self { program, data, data_json: None, init, init_json: None, generated, only }
+    fn from(Arguments { program, data, init, generated }: Arguments) -> Self {
+        Self { program, data, data_json: None, init, init_json: None, generated, only: Vec::new() }
     }
 }

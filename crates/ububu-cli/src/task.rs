@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use ububu::{Error, Result};
+use ububu::{Draws, Error, Result};
 use ububu_job::{Example, Job, Model};
 
 use crate::claims::{Claims, identity};
@@ -23,7 +23,11 @@ pub struct Task {
 
 impl Task {
     pub fn new(mut model: Model, estimating: Estimating, mut outputs: Outputs) -> Self {
-        let options = ububu_job::Options::from(estimating);
+        let mut options = ububu_job::Options::from(estimating);
+        // A Stan job's record has them under its model.
+        if let Model::Stan(stan) = &mut model {
+            stan.only = std::mem::take(&mut options.only);
+        }
         for path in inputs(&mut model).into_iter().chain(outputs.paths_mut()) {
             *path = options.expand(path);
         }
@@ -47,7 +51,11 @@ impl Task {
         let stores = [("--checkpoint", &options.checkpoint), ("--save-plan", &options.save_plan)];
         let stores =
             stores.into_iter().filter_map(|(option, path)| Some((option, options.expand(path.as_ref()?))));
-        stores.chain(self.outputs.files().map(|(option, path)| (option, path.to_owned()))).collect()
+        let draws = options.draws.iter().flat_map(|path| Draws::files(&options.expand(path)));
+        stores
+            .chain(draws.map(|path| ("--draws", path)))
+            .chain(self.outputs.files().map(|(option, path)| (option, path.to_owned())))
+            .collect()
     }
 
     fn run(&self, is_quiet: bool) -> Outcome {

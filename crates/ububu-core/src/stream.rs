@@ -14,6 +14,8 @@ pub enum Purpose {
     Levels,
     /// Pilots and checks, whose draws are discarded.
     Tuning,
+    /// The draws and the evidence that a user asks for beside the estimate.
+    Draws,
 }
 
 /// The address of a stream. Its fields are the 256-bit ChaCha key, so distinct addresses never collide.

@@ -50,6 +50,13 @@ pub trait Target: Sync {
         Ok(())
     }
 
+    /// What must be added to [`log_density`](Self::log_density), at `x` as anywhere, to give the logarithm of the
+    /// likelihood times the prior, with all their constants. Only the evidence needs it. An `Err` says why there is
+    /// no evidence, as when a prior is improper.
+    fn omitted_constant(&self, _x: &[f64]) -> Result<f64, ModelError> {
+        Ok(0.0)
+    }
+
     /// The d × d Hessian of the log density, if the model has one. It guides tuning only, so a
     /// negative-definite approximation, such as minus the Fisher information, will do.
     fn hessian(&self, _x: &[f64]) -> Result<Option<Array2<f64>>, ModelError> {

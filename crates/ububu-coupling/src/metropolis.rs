@@ -44,6 +44,11 @@ impl MetropolisPairs {
         (row(&self.states.position, chain), row(&self.states.gradient, chain))
     }
 
+    /// U where a chain is.
+    pub fn energy(&self, pair: usize, side: Side) -> f64 {
+        self.states.energy[2 * pair + usize::from(side == Side::Follower)]
+    }
+
     /// Whether a pair has met.
     pub fn have_met(&self, pair: usize) -> bool {
         self.met[pair]

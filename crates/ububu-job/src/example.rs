@@ -5,6 +5,7 @@ use ububu::{Fingerprint, Observer, Result, Target};
 use ububu_models::examples::{DoubleWell, Gaussian, GinzburgLandau, LogGamma, Logistic, football};
 
 use crate::fit::read_table;
+use crate::options::Subject;
 use crate::{Options, Report};
 
 /// One of the targets in [`ububu_models::examples`].
@@ -63,6 +64,6 @@ impl Example {
         };
         // The same data may lie at another path.
         let parameters = (!matches!(self, Self::Football { .. })).then_some(self);
-        options.estimate_described(&*target, None, fingerprint, &parameters, observer)
+        options.estimate_described(Subject::of(&*target), fingerprint, &parameters, observer)
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -6,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use ububu::{Error, Fingerprint, Observer, Quantities, Result};
 use ububu_models::{Decimal, Departures, Regression, Specification, Table};
 
+use crate::options::Subject;
 use crate::{Options, RegressionReport, Report};
 
 /// A regression on a file. A path of `-` is standard input.
@@ -105,17 +107,6 @@ pub fn fit(
     let departures = model.departures();
     let departures = (!departures.is_empty()).then_some(&departures);
     let description = Description { specification: &bare, departures };
-    let mut report =
-        options.estimate_described(&model, further, data, &description, observer).map_err(|error| {
-            match departures {
-                Some(departures) => with_way_back(error, &legacy, departures, options),
-                None => error,
-            }
-        })?;
-    let estimates = &mut report.estimates;
-    estimates.seconds += building;
-    let means: Vec<f64> = estimates.quantities.iter().map(|quantity| quantity.mean).collect();
-    let notes = [model.notes(), &model.prior_conflicts(&means)].concat();
     let regression = RegressionReport {
         formula: specification.formula.clone(),
         family: specification.family,
@@ -123,5 +114,19 @@ pub fn fit(
         rows: model.rows(),
         priors: model.priors().to_vec(),
     };
-    Ok(Report { regression: Some(regression), ..report.with_notes(notes) })
+    let subject = Subject { further, regression: Some(&regression), ..Subject::of(&model) };
+    let mut report =
+        options.estimate_described(subject, data, &description, observer).map_err(
+            |error| match departures {
+                Some(departures) => with_way_back(error, &legacy, departures, options),
+                None => error,
+            },
+        )?;
+    let estimates = &mut report.estimates;
+    estimates.seconds += building;
+    // What `only` has left out conflicts with nothing.
+    let known = HashMap::<_, _>::from_iter(estimates.quantities.iter().map(|it| (&it.name, it.mean)));
+    let means = Vec::from_iter(model.names().iter().map(|name| known.get(name).copied().unwrap_or(f64::NAN)));
+    let notes = [model.notes(), &model.prior_conflicts(&means)].concat();
+    Ok(report.with_notes(notes))
 }

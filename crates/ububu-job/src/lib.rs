@@ -14,9 +14,12 @@
 //! # Ok::<(), ububu::Error>(())
 //! ```
 
+mod draws;
 mod example;
 mod fit;
+mod layout;
 mod long_run;
+mod only;
 mod options;
 mod page;
 mod paths;
@@ -24,6 +27,7 @@ mod report;
 mod spreadsheet;
 mod stan;
 
+pub use draws::DrawTable;
 pub use example::Example;
 pub use fit::{Fit, fit, read_table};
 pub use long_run::LongRun;

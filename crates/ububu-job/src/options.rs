@@ -2,10 +2,33 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use ububu::{Error, Estimator, Fingerprint, Method, Observer, Plan, Quantities, Result, Shard, Target};
+use ububu::{
+    Columns, Draws, Error, Estimator, Fingerprint, Method, Observer, Plan, Quantities, Result, Shard, Target,
+};
 use ububu_models::Derived;
+use ububu_stan::Output;
 
-use crate::{Record, Report};
+use crate::only::Only;
+use crate::{Record, RegressionReport, Report};
+
+/// A target, with what its kind of model adds to a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Subject<'a> {
+    pub target: &'a dyn Target,
+    /// Quantities to report beside the target's own.
+    pub further: Option<&'a dyn Quantities>,
+    /// What the draws of a Stan program hold, in place of the target's quantities.
+    pub output: Option<&'a Output<'a>>,
+    pub regression: Option<&'a RegressionReport>,
+    /// Further columns for the file of draws alone.
+    pub pointwise: Option<&'a dyn Quantities>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(target: &'a dyn Target) -> Self {
+        Self { target, further: None, output: None, regression: None, pointwise: None }
+    }
+}
 
 /// What every estimating job can set. `None` leaves the [`Estimator`]'s default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +65,22 @@ pub struct Options {
     /// A saved plan to run in place of tuning.
     #[serde(serialize_with = "crate::paths::lossy_option")]
     pub use_plan: Option<PathBuf>,
+    /// If not empty, the only ones of the model's own quantities or arrays to estimate. An entry may list several, with
+    /// commas. The draws still hold all.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
+    /// Where to write draws, in CmdStan's CSV format: four files if the path has `{chain}`, or else one.
+    #[serde(serialize_with = "crate::paths::lossy_option", skip_serializing_if = "Option::is_none")]
+    pub draws: Option<PathBuf>,
+    /// Whether the report is to hold [draws](Report::draws).
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keep_draws: bool,
+    /// The number of draws, over all chains and shards. The default is 4,000.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub draw_count: Option<usize>,
+    /// Whether to estimate the log marginal likelihood.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub evidence: bool,
 }
 
 impl Options {
@@ -67,38 +106,61 @@ impl Options {
         data: Fingerprint,
         observer: &dyn Observer,
     ) -> Result<Report> {
-        self.estimate_described(target, further, data, &(), observer)
+        self.estimate_described(Subject { further, ..Subject::of(target) }, data, &(), observer)
     }
 
     /// As [`estimate`](Self::estimate), for a target that a `description` defines together with its data.
     pub(crate) fn estimate_described(
         &self,
-        target: &dyn Target,
-        further: Option<&dyn Quantities>,
+        subject: Subject<'_>,
         data: Fingerprint,
         description: &impl Serialize,
         observer: &dyn Observer,
     ) -> Result<Report> {
+        let Subject { target, further, .. } = subject;
         let derived = (!self.estimates.is_empty())
             .then(|| Derived::new(target, further, &self.estimates))
             .transpose()?;
-        let [checkpoint, save_plan, use_plan] =
-            [&self.checkpoint, &self.save_plan, &self.use_plan].map(|path| Some(self.expand(path.as_ref()?)));
+        let added =
+            Vec::from_iter(further.into_iter().chain(derived.as_ref().map(|it| it as &dyn Quantities)));
+        // A Stan program has made its own selection.
+        let only = (!self.only.is_empty() && subject.output.is_none())
+            .then(|| Only::new(target, &self.only, &Vec::from_iter(added.iter().flat_map(|it| it.names()))))
+            .transpose()?;
+        let [checkpoint, save_plan, use_plan, draws] =
+            [&self.checkpoint, &self.save_plan, &self.use_plan, &self.draws]
+                .map(|path| Some(self.expand(path.as_ref()?)));
+        draws.iter().flat_map(|path| Draws::files(path)).try_for_each(|file| ububu::check_writable(&file))?;
+
         let fingerprint = data.clone().with_fields(&self.estimates).with_fields(description);
         let mut estimator =
             self.applied(Estimator::new(target))?.observer(observer).fingerprint(&fingerprint);
         estimator = checkpoint.iter().fold(estimator, Estimator::checkpoint);
         estimator = save_plan.iter().fold(estimator, Estimator::save_plan);
-        estimator =
-            further.into_iter().fold(estimator, |estimator, further| estimator.test_function(further));
-        estimator = derived.iter().fold(estimator, |estimator, derived| estimator.test_function(derived));
-        let estimates =
+        estimator = only.iter().fold(estimator, |estimator, only| estimator.reporting(only));
+        estimator = added.iter().copied().fold(estimator, Estimator::test_function);
+        let mut estimates =
             use_plan.map_or_else(|| estimator.run(), |path| estimator.run_plan(&Plan::open(path)?))?;
+
+        let draws = estimates.draws.take().filter(|_| self.wants_draws());
         let options = Self { seed: Some(estimates.seed), ..self.clone() };
         let version = env!("CARGO_PKG_VERSION").into();
         let job =
             Record { version, model: None, options, shards: None, data: data.to_string(), notes: Vec::new() };
-        Ok(Report { estimates, regression: None, job: Some(job) })
+        let mut report = Report::new(estimates, subject.regression.cloned(), job);
+        if let Some(draws) = draws {
+            observer.phase("writing the draws");
+            let columns = draws.columns().threads(self.threads).observer(observer);
+            let columns = match subject.output {
+                Some(output) => columns.of_stan(output, output.csv_names()),
+                None => columns.of_target(target),
+            };
+            let columns = added.iter().copied().fold(columns, Columns::of);
+            let written = subject.pointwise.into_iter().fold(columns.clone(), Columns::of);
+            report.deliver(&draws, [&columns, &written], self)?;
+            report.estimates.draws = self.keep_draws.then_some(draws);
+        }
+        Ok(report)
     }
 
     /// Sets the options that are plain values.
@@ -128,6 +190,8 @@ impl Options {
         estimator = self.shard.into_iter().fold(estimator, Estimator::shard);
         estimator =
             duration(&self.checkpoint_every)?.into_iter().fold(estimator, Estimator::checkpoint_every);
+        estimator = self.draws_to_make()?.into_iter().fold(estimator, Estimator::draws);
+        estimator = if self.evidence { estimator.evidence() } else { estimator };
         Ok(estimator.method(self.method))
     }
 }

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::fs::File;
 use std::io::{self, Read};
@@ -8,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use ububu::{Error, Estimates, Result, Shard};
 use ububu_models::{Family, Link, Prior};
 
-use crate::{Model, Options};
+use crate::draws::Plotted;
+use crate::layout::Layout;
+use crate::{DrawTable, Model, Options};
 
 /// The result of a job. It prints as the model and the table, without the messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +26,14 @@ pub struct Report {
     /// What reproduces the result. One that the library's `Estimator` made has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Record>,
+    /// The draws, if the job was to [keep](Options::keep_draws) them. The JSON does not hold them.
+    #[serde(skip)]
+    pub draws: Option<DrawTable>,
+    /// The quantity in each column of the draws' file that has [another name](ububu::Columns::renamed).
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub draw_columns: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) pairs: Vec<Plotted>,
 }
 
 /// What it takes to get the same result again.
@@ -60,6 +71,11 @@ pub struct RegressionReport {
 }
 
 impl Report {
+    pub(crate) fn new(estimates: Estimates, regression: Option<RegressionReport>, job: Record) -> Self {
+        let (draws, draw_columns, pairs) = Default::default();
+        Self { estimates, regression, job: Some(job), draws, draw_columns, pairs }
+    }
+
     /// Puts messages about the model first, since the cause of any status but `ok` must stay last.
     pub(crate) fn with_notes(mut self, notes: Vec<String>) -> Self {
         self.estimates.messages.splice(0..0, notes.clone());
@@ -108,18 +124,25 @@ impl Report {
     }
 
     /// The result of a whole job, from its shards' in any order. See [`Estimates::merge`].
-    pub fn merge(parts: Vec<Self>) -> Result<Self> {
+    pub fn merge(mut parts: Vec<Self>) -> Result<Self> {
         let merged = Estimates::merge(parts.iter().map(|part| &part.estimates));
         let mut estimates = merged.map_err(|error| with_way_back(error, &parts))?;
         let index = |part: &Self| part.estimates.part.as_ref().map(|part| part.shard().index());
-        let mut first = parts.into_iter().min_by_key(index).expect("an empty merge is refused");
+        parts.sort_by_key(index);
+        let tables: Option<Vec<_>> = parts.iter().map(|part| part.draws.as_ref()).collect();
+        let draws =
+            tables.filter(|_| estimates.draw_report.is_some()).and_then(|tables| DrawTable::joined(&tables));
+        let mut first = parts.swap_remove(0);
+        if estimates.draw_report.is_none() {
+            first.pairs.clear();
+        }
         if let Some(job) = &mut first.job {
             estimates.messages.splice(0..0, job.notes.clone());
             job.shards = job.options.shard.take().map(Shard::count);
             (job.options.checkpoint, job.options.checkpoint_every, job.options.save_plan) =
                 (None, None, None);
         }
-        Ok(Self { estimates, ..first })
+        Ok(Self { estimates, draws, ..first })
     }
 }
 
@@ -147,7 +170,7 @@ impl Display for Report {
         if let Some(regression) = &self.regression {
             writeln!(out, "{regression}")?;
         }
-        self.estimates.fmt(out)
+        Layout::of(self).fmt(out)
     }
 }
 

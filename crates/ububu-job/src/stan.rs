@@ -4,7 +4,12 @@ use serde::{Deserialize, Serialize};
 use ububu::{Error, Observer, Result};
 use ububu_stan::{Data, Posterior, Program, Selection};
 
+use crate::options::Subject;
 use crate::{Options, Report};
+
+/// What no run can check.
+const EVIDENCE_CAVEAT: &str = "the evidence holds if every parameter has a proper prior that the program normalises. \
+    A prior that a bound cuts off, such as a half-normal, needs its `T[0, ]`";
 
 /// A Stan program with its data.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,12 +53,17 @@ impl Stan {
         let data = values("the data", self.data.as_deref(), self.data_json.as_deref())?.unwrap_or_default();
         let init = values("the initial values", self.init.as_deref(), self.init_json.as_deref())?;
         observer.phase("compiling");
-        let program = Program::open(&self.program, &|| observer.cancelled())?;
+        let open = if options.evidence { Program::open_with_constants } else { Program::open };
+        let program = open(&self.program, &|| observer.cancelled())?;
         observer.phase("building the model");
-        let selection = Selection { generated: self.generated, only: self.only.clone() };
+        let selection =
+            Selection { generated: self.generated, only: [&self.only[..], &options.only].concat() };
         let posterior = Posterior::with_init(&program, &data, &selection, init.as_ref())?;
-        let report = options.estimate(&posterior, None, posterior.fingerprint(), observer)?;
-        Ok(report.with_notes(posterior.notes()))
+        let output = posterior.output();
+        let subject = Subject { output: Some(&output), ..Subject::of(&posterior) };
+        let report = options.estimate_described(subject, posterior.fingerprint(), &(), observer)?;
+        let caveat = report.estimates.log_evidence.map(|_| EVIDENCE_CAVEAT.to_owned());
+        Ok(report.with_notes(posterior.notes().into_iter().chain(output.note()).chain(caveat).collect()))
     }
 }
 

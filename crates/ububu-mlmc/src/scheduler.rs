@@ -199,7 +199,7 @@ impl<'a> Scheduler<'a> {
     }
 
     /// As [`fold`](Self::fold), where folding can fail too.
-    pub(crate) fn try_fold<I: Send, T: Send>(
+    pub fn try_fold<I: Send, T: Send>(
         &self,
         inputs: impl IntoIterator<Item = I>,
         work: impl Fn(I, &Job<'_>) -> Result<T> + Sync,

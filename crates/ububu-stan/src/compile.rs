@@ -20,6 +20,9 @@ const SOURCES: [(&str, &str); 5] = [
     ("exports", "{ global: bs_*; local: *; };"),
 ];
 
+/// What is compiled in place of the shim, for a model whose density must have its constants.
+const WITH_CONSTANTS: &str = include_str!("../cpp/constants.cpp");
+
 /// The headers that `serial_tbb.hpp` stands in for.
 const TBB_HEADERS: &str = "blocked_range concurrent_unordered_map global_control parallel_for parallel_reduce \
                            task_arena task_scheduler_observer";
@@ -79,7 +82,7 @@ impl<'a> Source<'a> {
     /// The path of the program's library, which is built unless the cache has it whole.
     ///
     /// The compiler is no part of its key, so a node that has none can use what another built.
-    pub fn library(&self, canonical: &str, cancelled: Cancelled<'_>) -> Result<PathBuf> {
+    pub fn library(&self, canonical: &str, has_constants: bool, cancelled: Cancelled<'_>) -> Result<PathBuf> {
         let own_flags = variable("UBUBU_STAN_FLAGS").unwrap_or_default().to_string_lossy().into_owned();
         let flags = format!("{FLAGS} {own_flags}");
         let standard = self.cmdstan.standard()?;
@@ -89,6 +92,7 @@ impl<'a> Source<'a> {
         let recipe = recipe.fold(Fingerprint::default(), Fingerprint::with);
         // The name and the lines of the text appear in the model's own messages.
         let key = recipe.clone().with(&*self.name()).with(&self.text).with(canonical);
+        let key = if has_constants { key.with(WITH_CONSTANTS) } else { key };
         let root = cache::root()?;
         let library = root.join(format!("{key}.{DLL_EXTENSION}"));
         if is_whole(&library) {
@@ -103,7 +107,7 @@ impl<'a> Source<'a> {
                 .and_then(|text| fs::write(&code, without_final(&text)))
                 .map_err(unwritable(&code))?;
             let compiler = Compiler::new(&self.cmdstan, standard, flags, recipe, &root)?;
-            let built = compiler.build(scratch.path(), &library, cancelled);
+            let built = compiler.build(scratch.path(), &library, has_constants, cancelled);
             // A terminal's Ctrl-C reaches the compiler too, which may be the first to stop.
             built.map_err(|error| if cancelled() { Error::Interrupted } else { error })?;
         }
@@ -203,11 +207,22 @@ impl<'a> Compiler<'a> {
     }
 
     /// Builds `library` from the `model.hpp` in `scratch`.
-    fn build(&self, scratch: &Path, library: &Path, cancelled: Cancelled<'_>) -> Result<()> {
+    fn build(
+        &self,
+        scratch: &Path,
+        library: &Path,
+        has_constants: bool,
+        cancelled: Cancelled<'_>,
+    ) -> Result<()> {
         let at = |name: &str| self.shared.join(name);
         self.prepare(cancelled)?;
 
-        let (object, mut command) = (scratch.join("model.o"), self.compile("c++", &at("shim.cpp")));
+        let mut source = at("shim.cpp");
+        if has_constants {
+            source = scratch.join("constants.cpp");
+            fs::write(&source, WITH_CONSTANTS).map_err(unwritable(&source))?;
+        }
+        let (object, mut command) = (scratch.join("model.o"), self.compile("c++", &source));
         command.arg("-include").arg(at("prelude.hpp")).arg("-I").arg(scratch);
         make([(object.clone(), command)], cancelled)?;
 

@@ -25,6 +25,7 @@ mod failure;
 mod library;
 mod names;
 mod outline;
+mod output;
 mod posterior;
 mod program;
 mod reported;
@@ -32,6 +33,7 @@ mod start;
 
 pub use cmdstan::CmdStan;
 pub use data::Data;
+pub use output::Output;
 pub use posterior::Posterior;
 pub use program::Program;
 pub use reported::Selection;

@@ -16,6 +16,7 @@ type Handle = *mut c_void;
 type Message = *mut *mut c_char;
 type Printer = extern "C" fn(*const c_char, usize);
 type Unconstrain = unsafe extern "C" fn(Handle, *const c_char, *mut f64, Message) -> c_int;
+type Density = unsafe extern "C" fn(Handle, bool, bool, *const f64, *mut f64, Message) -> c_int;
 
 /// The functions of a library. It is never unloaded, since threads keep tapes that its code destroys.
 #[derive(Clone, Copy)]
@@ -31,6 +32,8 @@ pub(crate) struct Library {
     /// Only initial values need it.
     unconstrain: Option<Unconstrain>,
     gradient: unsafe extern "C" fn(Handle, bool, bool, *const f64, *mut f64, *mut f64, Message) -> c_int,
+    /// Only the evidence needs it.
+    density: Option<Density>,
     new_generator: unsafe extern "C" fn(c_uint, Message) -> Handle,
     drop_generator: unsafe extern "C" fn(Handle),
 }
@@ -76,6 +79,7 @@ impl Library {
                     .ok()
                     .map(|found| *found),
                 gradient: symbol!("bs_log_density_gradient"),
+                density: library.get::<Density>(b"bs_log_density").ok().map(|found| *found),
                 new_generator: symbol!("bs_rng_construct"),
                 drop_generator: symbol!("bs_rng_destruct"),
             })
@@ -193,6 +197,18 @@ impl Instance {
         // SAFETY: both lengths were checked.
         self.library.checked("computed the density", |error| unsafe {
             (self.library.gradient)(model, true, true, x, &raw mut value, gradient, error)
+        })?;
+        Ok(value)
+    }
+
+    /// The same with its constants.
+    pub fn whole_log_density(&self, x: &[f64]) -> Result<f64, Failure> {
+        assert!(x.len() == self.dim, "a point has one entry for each coordinate");
+        let lacking = || Failure::rejection("the library lacks `bs_log_density`".into());
+        let (density, mut value) = (self.library.density.ok_or_else(lacking)?, 0.0);
+        // SAFETY: the length was checked.
+        self.library.checked("computed the density", |error| unsafe {
+            density(self.model, false, true, x.as_ptr(), &raw mut value, error)
         })?;
         Ok(value)
     }

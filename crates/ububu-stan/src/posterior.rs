@@ -9,7 +9,7 @@ use crate::library::Instance;
 use crate::names::spelt;
 use crate::reported::Reported;
 use crate::start::find_start;
-use crate::{Data, Program, Selection, input};
+use crate::{Data, Output, Program, Selection, input};
 
 /// Random numbers in `transformed data` are part of the posterior, so they must not vary with a run's seed.
 const DATA_SEED: u32 = 1;
@@ -78,6 +78,11 @@ impl Posterior {
         self.fingerprint.clone()
     }
 
+    /// All that CmdStan would write of a draw, whatever is selected for estimation.
+    pub fn output(&self) -> Output<'_> {
+        Output::new(&self.bulk.instance)
+    }
+
     fn write(&self, x: &[f64], seed: u32, values: &mut [f64]) -> Result<(), Failure> {
         let Reported { values: wanted, blocks, .. } = &self.reported;
         let count = self.bulk.instance.count(*blocks);
@@ -114,6 +119,11 @@ impl Target for Posterior {
             gradient.fill(0.0);
             Ok(f64::NEG_INFINITY)
         })
+    }
+
+    fn omitted_constant(&self, x: &[f64]) -> Result<f64, ModelError> {
+        let whole = self.bulk.instance.whole_log_density(x).map_err(|failure| failure.message)?;
+        Ok(whole - self.log_density(x, &mut vec![0.0; x.len()])?)
     }
 
     fn initial_point(&self) -> Vec<f64> {

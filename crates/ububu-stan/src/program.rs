@@ -29,6 +29,16 @@ impl Program {
     ///
     /// `cancelled` is asked on this thread every few milliseconds while the compiler runs.
     pub fn open(path: &Path, cancelled: &dyn Fn() -> bool) -> Result<Self> {
+        Self::build(path, false, cancelled)
+    }
+
+    /// As [`open`](Self::open), for a posterior that can give its [omitted constant](ububu_core::Target::omitted_constant),
+    /// which the evidence needs. Stan code is compiled apart for this.
+    pub fn open_with_constants(path: &Path, cancelled: &dyn Fn() -> bool) -> Result<Self> {
+        Self::build(path, true, cancelled)
+    }
+
+    fn build(path: &Path, has_constants: bool, cancelled: &dyn Fn() -> bool) -> Result<Self> {
         let extension = path.extension().unwrap_or_default();
         if ["so", "dylib", "dll"].iter().any(|known| extension == *known) {
             return Self::load(path);
@@ -36,7 +46,7 @@ impl Program {
         let source = Source::new(path, File::open(path).and_then(text_of).map_err(unreadable(path))?)?;
         let canonical = source.canonical()?;
         Ok(Self {
-            library: Library::load(&source.library(&canonical, cancelled)?)?,
+            library: Library::load(&source.library(&canonical, has_constants, cancelled)?)?,
             outline: Outline::of(&canonical),
             fingerprint: Fingerprint::default().with(canonical),
         })

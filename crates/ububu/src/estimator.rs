@@ -5,6 +5,7 @@ use ububu_core::{Error, Fingerprint, Quantities, Result, Target, require};
 use ububu_mlmc::{Observer, Scheduler};
 
 use crate::goal::Goal;
+use crate::mcmc::draws::Request;
 use crate::model::Model;
 use crate::persist::checkpoint::{Checkpoint, Owner, Saver};
 use crate::persist::identity::{Identity, Signature};
@@ -18,6 +19,8 @@ use crate::{Estimates, Method, Part, Plan, Settings, Shard};
 #[must_use]
 pub struct Estimator<'a> {
     target: &'a dyn Target,
+    /// What to report of the target, or `None` for its coordinates.
+    own: Option<&'a dyn Quantities>,
     test_functions: Vec<&'a dyn Quantities>,
     observer: &'a dyn Observer,
     pub(crate) goal: Goal,
@@ -33,6 +36,7 @@ pub struct Estimator<'a> {
     checkpoint_every: Option<Duration>,
     pub(crate) save_plan: Option<&'a Path>,
     fingerprint: String,
+    pub(crate) request: Request,
 }
 
 impl<'a> Estimator<'a> {
@@ -40,6 +44,7 @@ impl<'a> Estimator<'a> {
     pub fn new(target: &'a dyn Target) -> Self {
         Self {
             target,
+            own: target.quantities(),
             test_functions: Vec::new(),
             observer: &(),
             goal: Goal::Precision(0.01),
@@ -55,6 +60,7 @@ impl<'a> Estimator<'a> {
             checkpoint_every: None,
             save_plan: None,
             fingerprint: Fingerprint::default().to_string(),
+            request: Request::default(),
         }
     }
 
@@ -104,6 +110,22 @@ impl<'a> Estimator<'a> {
     pub fn test_function(mut self, function: &'a dyn Quantities) -> Self {
         self.test_functions.push(function);
         self
+    }
+
+    /// Reports these in place of the target's own quantities or coordinates.
+    pub fn reporting(self, quantities: &'a dyn Quantities) -> Self {
+        Self { own: Some(quantities), ..self }
+    }
+
+    /// Also gives this many [draws](Estimates::draws), which changes no estimate. [Shards](Self::shard) share them.
+    pub fn draws(self, count: usize) -> Self {
+        Self { request: Request { draws: Some(count), ..self.request }, ..self }
+    }
+
+    /// Also gives the [evidence](Estimates::log_evidence): the integral of the density, with its
+    /// [omitted constant](Target::omitted_constant). More [draws](Self::draws) make it more precise.
+    pub fn evidence(self) -> Self {
+        Self { request: Request { evidence: true, ..self.request }, ..self }
     }
 
     /// Reports progress to `observer`, which can also cancel the run. The result is then
@@ -176,15 +198,19 @@ impl<'a> Estimator<'a> {
         self.save_plan.map(|path| PLAN.check_replaceable(path)).transpose()?;
         let checkpoint = self.checkpoint.map(Checkpoint::open).transpose()?.flatten();
         let seed = self.seed.or(checkpoint.as_ref().map(|checkpoint| checkpoint.owner.identity.seed));
+        let mut is_finished = false;
         let (outcome, mut report) = self.drive(seed, |driver| {
             if plan.is_some() || self.shard.is_some() || self.checkpoint.or(self.save_plan).is_some() {
                 self.identify(driver, plan, checkpoint.as_ref())?;
             }
-            driver.run(plan, checkpoint)
+            self.request.require_room(driver.model, driver.shard())?;
+            driver.run(plan, checkpoint)?;
+            is_finished = true;
+            driver.draw()
         })?;
         match outcome {
             Err(Error::Unreliable(cause)) => report.distrust(cause),
-            Err(Error::Interrupted) => report.interrupt(),
+            Err(Error::Interrupted) => report.interrupt(is_finished),
             outcome => outcome?,
         }
         Ok(report)
@@ -234,7 +260,7 @@ impl<'a> Estimator<'a> {
         Scheduler::new(self.threads, self.observer)?.enter(|scheduler| {
             // The user's code is also called on this thread, outside any job, and its panics must become errors.
             let guard = Scheduler::new(Some(1), &())?;
-            let model = guard.inline(|_| Model::new(self.target, &self.test_functions))?;
+            let model = guard.inline(|_| Model::reporting(self.target, self.own, &self.test_functions))?;
             let mut driver = Driver {
                 options: self,
                 model: &model,
@@ -245,6 +271,7 @@ impl<'a> Estimator<'a> {
                 seconds_before: 0.0,
                 failures: Vec::new(),
                 inherited: None,
+                plan_used: None,
                 report: Estimates::new(self.method, seed, self.confidence, self.interval),
             };
             let outcome = guard.inline(|_| work(&mut driver));
@@ -267,6 +294,7 @@ impl<'a> Estimator<'a> {
         if self.shard.is_some() && self.seed.is_none() {
             return Err(Error::Input("a shard needs a seed, which all the parts of its job share".into()));
         }
+        self.request.validate()?;
         self.settings.validate(self.method)
     }
 }

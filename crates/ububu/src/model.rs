@@ -29,12 +29,21 @@ pub(crate) struct Model<'a> {
 
 impl<'a> Model<'a> {
     pub fn new(target: &'a dyn Target, test_functions: &[&'a dyn Quantities]) -> Result<Self> {
+        Self::reporting(target, target.quantities(), test_functions)
+    }
+
+    /// `own` is what to report of the target, or `None` for its coordinates.
+    pub fn reporting(
+        target: &'a dyn Target,
+        own: Option<&'a dyn Quantities>,
+        test_functions: &[&'a dyn Quantities],
+    ) -> Result<Self> {
         let dim = target.dim();
         require((1..=MAX_SIZE).contains(&dim), "the target's dimension", "from 1 to 10⁷", dim)?;
-        let coordinates = if target.quantities().is_some() { 0 } else { dim };
+        let coordinates = if own.is_some() { 0 } else { dim };
         let mut names: Vec<_> = (0..coordinates).map(|coordinate| target.name(coordinate)).collect();
         let (mut indicators, mut has_jumps, mut functions) = (vec![false; coordinates], false, Vec::new());
-        for function in target.quantities().into_iter().chain(test_functions.iter().copied()) {
+        for function in own.into_iter().chain(test_functions.iter().copied()) {
             let own = function.names();
             indicators.extend((0..own.len()).map(|index| function.is_indicator(index)));
             has_jumps |= (0..own.len()).any(|index| function.is_discontinuous(index));
@@ -146,25 +155,17 @@ impl<'a> Model<'a> {
         values: &mut ArrayRef2<f64>,
         scratch: &mut Vec<f64>,
     ) -> Result<()> {
-        let (points, mut start) = (&*self.as_written(points), self.coordinates);
-        if start > 0 {
-            values.slice_mut(s![.., ..start]).assign(points);
+        let points = &*self.as_written(points);
+        if self.coordinates > 0 {
+            values.slice_mut(s![.., ..self.coordinates]).assign(points);
         }
-        for &(function, count) in &self.functions {
-            scratch.resize(points.nrows() * count, 0.0);
-            let mut own =
-                ndarray::ArrayViewMut2::from_shape((points.nrows(), count), scratch).expect("sizes agree");
-            if function.is_random() {
-                for (chain, seed) in (0..points.nrows()).zip(seeds.clone()) {
-                    function.evaluate_seeded(row(points, chain), seed, row_mut(&mut own, chain))?;
-                }
-            } else {
-                function.evaluate_block(points, &mut own)?;
-            }
-            values.slice_mut(s![.., start..start + count]).assign(&own);
-            start += count;
-        }
-        Ok(())
+        evaluate_all(
+            &self.functions,
+            points,
+            seeds,
+            &mut values.slice_mut(s![.., self.coordinates..]),
+            scratch,
+        )
     }
 
     /// Every quantity at each row of whitened `positions`.
@@ -227,8 +228,34 @@ impl<'a> Model<'a> {
     }
 }
 
+/// Writes side by side the quantities of some `functions`, each with its number of them, at each row of `points`.
+pub(crate) fn evaluate_all(
+    functions: &[(&dyn Quantities, usize)],
+    points: &ArrayRef2<f64>,
+    seeds: impl Iterator<Item = u64> + Clone,
+    values: &mut ArrayRef2<f64>,
+    scratch: &mut Vec<f64>,
+) -> Result<()> {
+    let mut start = 0;
+    for &(function, count) in functions {
+        scratch.resize(points.nrows() * count, 0.0);
+        let mut own =
+            ndarray::ArrayViewMut2::from_shape((points.nrows(), count), scratch).expect("sizes agree");
+        if function.is_random() {
+            for (chain, seed) in (0..points.nrows()).zip(seeds.clone()) {
+                function.evaluate_seeded(row(points, chain), seed, row_mut(&mut own, chain))?;
+            }
+        } else {
+            function.evaluate_block(points, &mut own)?;
+        }
+        values.slice_mut(s![.., start..start + count]).assign(&own);
+        start += count;
+    }
+    Ok(())
+}
+
 /// The coordinates as quantities like any other, which they are under a transport. The model already has their names.
-struct Coordinates;
+pub(crate) struct Coordinates;
 
 impl Quantities for Coordinates {
     fn names(&self) -> Vec<String> {

@@ -78,6 +78,8 @@ pub(crate) struct Driver<'a> {
     pub failures: Vec<Failure>,
     /// The replicas that the next main run takes over.
     pub inherited: Option<Inherited>,
+    /// That of the main run that the report comes from.
+    pub plan_used: Option<Plan>,
     pub report: Estimates,
 }
 
@@ -109,6 +111,16 @@ impl<'a> Driver<'a> {
                 None => driver.begin(tuner, plan, seed),
             }
         })
+    }
+
+    /// Adds any draws and evidence to the report of a finished run. Their work is counted apart.
+    pub fn draw(&mut self) -> Result<()> {
+        let (work, shard) = (self.work(), self.shard());
+        let plan = self.plan_used.as_ref().expect("a main run has finished");
+        let outcome =
+            self.options.request.fulfil((self.model, plan), shard, self.scheduler, &mut self.report);
+        self.set_work(work);
+        outcome
     }
 
     /// Goes on from a checkpoint. `None` if that ends the job. Otherwise tuning must start again, and this gives the
@@ -171,7 +183,7 @@ impl<'a> Driver<'a> {
         }
     }
 
-    fn shard(&self) -> Shard {
+    pub fn shard(&self) -> Shard {
         self.options.shard.unwrap_or(Shard::WHOLE)
     }
 
@@ -296,6 +308,7 @@ impl<'a> Driver<'a> {
             }
             Err(Err(error)) => return Err(error),
         }
+        self.plan_used = Some(run.plan);
         if is_stopped { Err(Error::Interrupted) } else { Ok(()) }
     }
 

@@ -3,6 +3,7 @@
 mod awkward;
 mod batch;
 mod commands;
+mod draws;
 mod football;
 mod help;
 mod job_files;

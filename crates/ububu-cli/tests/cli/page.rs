@@ -117,7 +117,7 @@ fn names_stay_text_in_the_page_and_its_command_repeats_the_run_needs_chromium() 
     assert!(page["first"].as_str().unwrap().starts_with("The run finished"));
     assert_eq!(
         page["sections"],
-        json!(["verdict", "estimates", "posteriors", "levels", "model", "plan", "record"])
+        json!(["verdict", "estimates", "intervals", "posteriors", "levels", "model", "plan", "record"])
     );
     for header in ["95% posterior interval", "95% MC interval"] {
         assert!(page["headers"].as_array().unwrap().contains(&header.into()));

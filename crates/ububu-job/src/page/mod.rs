@@ -20,7 +20,8 @@ impl Report {
         let title = escaped(&record::title(self));
         let sections = [
             verdict(self),
-            quantities::sections(&self.estimates),
+            quantities::sections(self),
+            draws(self),
             charts::levels(&self.estimates),
             charts::meetings(&self.estimates),
             record::model(self),
@@ -72,6 +73,19 @@ fn verdict(Report { estimates, job, .. }: &Report) -> String {
          <dl class=\"costs\">{costs}</dl>\n",
         escaped(&detail)
     )
+}
+
+/// How good the draws are, and the evidence.
+fn draws(report: &Report) -> String {
+    let Some(draws) = &report.estimates.draw_report else { return String::new() };
+    let evidence = report.estimates.rounded_evidence().map(|evidence| {
+        format!("<p id=\"evidence\">The log evidence is <b>{evidence}</b>, with its Monte Carlo error.</p>\n")
+    });
+    let introduction = format!(
+        "{} They come from Metropolis-adjusted chains after a burn-in, apart from the estimates above.",
+        sentence(&draws.to_string())
+    );
+    section("draws", "Draws", &introduction, &evidence.unwrap_or_default())
 }
 
 /// How much the run's own noise matters.

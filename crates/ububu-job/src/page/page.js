@@ -1,30 +1,16 @@
-"use strict";
-// Searches, sorts and pages the quantities. Names enter the page only as text nodes.
+// Searches, sorts and pages the quantities.
 (() => {
   const PAGE_SIZE = 50;
-  const [WIDTH, TOP, BASE] = [240, 4, 70];
-  const byId = (id) => document.getElementById(id);
   const data = JSON.parse(byId("data").textContent);
   const rows = data.rows.map(([name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors]) => (
-    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors, key: name.toLowerCase() }
+    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors, key: name.toLowerCase(), series: "" }
   ));
+  data.series.forEach(([series, places]) => places.forEach((place) => Object.assign(rows[place], { series })));
   const histograms = new Map(data.histograms.map(([name, low, high, heights]) => [name, { low, high, heights }]));
   const headers = [...document.querySelectorAll("th[data-sort]")];
   let sorted = rows;
   let matches = rows;
   let page = 0;
-
-  const grouped = (count) => count.toLocaleString("en");
-  const range = (low, high) => (low === "" || high === "" ? "" : `${low} to ${high}`);
-
-  function filled(node, attributes, children) {
-    Object.entries(attributes).forEach(([name, value]) => node.setAttribute(name, value));
-    node.append(...children);
-    return node;
-  }
-  const html = (tag, attributes, ...children) => filled(document.createElement(tag), attributes, children);
-  const svg = (tag, attributes, ...children) =>
-    filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
   function tableRow(row) {
     const draws = row.draws && (row.draws < 1e9 ? grouped(Number(row.draws)) : "over 10⁹");
@@ -34,14 +20,6 @@
       html("th", { scope: "row" }, row.name),
       ...posterior.map((text) => html("td", {}, text)),
       ...noise.map((text) => html("td", { class: "faint" }, text)));
-  }
-
-  // Round values, two to five of them, between the ends of an axis.
-  function ticks(from, to) {
-    const unit = 10 ** Math.floor(Math.log10((to - from) / 4));
-    const step = [1, 2, 5, 10].map((factor) => factor * unit).find((size) => (to - from) / size <= 5);
-    const values = [0, 1, 2, 3, 4, 5].map((index) => (Math.ceil(from / step) + index) * step);
-    return values.filter((value) => value <= to).map((value) => Number(value.toPrecision(12)));
   }
 
   function outline({ low, high, heights }, x) {
@@ -102,6 +80,7 @@
     const words = byId("search").value.toLowerCase().split(/\s+/);
     matches = sorted.filter((row) => words.every((word) => row.key.includes(word)));
     show(0);
+    showIntervals(matches);
   }
 
   // Clicks go from ascending to descending, and then back to the model's order. Blanks come last.
@@ -123,6 +102,7 @@
   byId("page").addEventListener("change", () => show(byId("page").value - 1));
   byId("previous").addEventListener("click", () => show(page - 1));
   byId("next").addEventListener("click", () => show(page + 1));
+  byId("pair-plot")?.append(pairPlot(data.pairs));
   document.body.classList.add("live");
   search();
 })();

@@ -1,22 +1,39 @@
 //! The table and the histograms. The script draws one page of them at a time, however many there are.
 
+use std::collections::HashMap;
+
 use serde::Serialize;
-use ububu::{Bins, Estimates, Quantity};
+use ububu::{Bins, Quantity};
 
 use super::{escaped, section};
+use crate::Report;
+use crate::draws::Plotted;
+use crate::layout::Layout;
+
+const SCRIPT: &str = concat!(include_str!("drawing.js"), include_str!("plots.js"), include_str!("page.js"));
 
 /// What `page.js` reads.
 #[derive(Serialize)]
 struct Data<'a> {
     rows: Vec<[String; 11]>,
     histograms: Vec<(&'a str, f64, f64, Vec<u8>)>,
+    /// Each series of effects, with the places of its rows.
+    series: Vec<(&'a str, Vec<usize>)>,
+    pairs: &'a [Plotted],
 }
 
-pub(super) fn sections(estimates: &Estimates) -> String {
+pub(super) fn sections(report: &Report) -> String {
+    let estimates = &report.estimates;
     if estimates.quantities.is_empty() {
         return String::new();
     }
+    let places = HashMap::<_, _>::from_iter(estimates.quantities.iter().map(|it| &it.name).zip(0..));
+    let series = Layout::of(report).series.into_iter();
     let data = Data {
+        series: series
+            .map(|it| (it.name, it.members.iter().map(|member| places[&member.name]).collect()))
+            .collect(),
+        pairs: &report.pairs,
         rows: estimates.quantities.iter().map(row).collect(),
         histograms: estimates.histograms.iter().map(histogram).collect(),
     };
@@ -36,11 +53,21 @@ pub(super) fn sections(estimates: &Estimates) -> String {
         "The quantities on this page of the table. The darker part and the bar beneath it are the {interval}% \
          posterior interval, and the dot is the median."
     );
+    let intervals = format!(
+        "Medians and {interval}% posterior intervals of the quantities that match the search: first the leading 40 on \
+         one axis, without the intercept, and then each series of effects in order of size."
+    );
+    let plots = "<div id=\"forest\"></div><div id=\"caterpillars\" class=\"charts\"></div>";
+    let pairs = (report.pairs.len() > 1).then(|| {
+        let introduction = "Some of the draws of the leading quantities, each against each.";
+        section("pairs", "Pairs", introduction, "<div id=\"pair-plot\"></div>")
+    });
     format!(
-        "{}{}<script type=\"application/json\" id=\"data\">{data}</script>\n<script>\n{}</script>\n",
+        "{}{}{}{}<script type=\"application/json\" id=\"data\">{data}</script>\n<script>\n{SCRIPT}</script>\n",
         section("estimates", "Estimates", two_kinds, &table),
+        section("intervals", "Intervals", &intervals, plots),
+        pairs.unwrap_or_default(),
         section("posteriors", "Posteriors", &legend, "<div id=\"gallery\"></div>"),
-        include_str!("page.js")
     )
 }
 

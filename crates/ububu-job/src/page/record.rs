@@ -7,7 +7,8 @@ use super::{escaped, section, short};
 use crate::{Model, Record, Report};
 
 /// The options that change no result, and the seed, which is shown even if it was drawn.
-const INCIDENTAL: [&str; 5] = ["seed", "threads", "checkpoint", "checkpoint_every", "save_plan"];
+const INCIDENTAL: [&str; 6] =
+    ["seed", "threads", "checkpoint", "checkpoint_every", "save_plan", "keep_draws"];
 
 pub(super) fn title(report: &Report) -> String {
     match (&report.regression, report.job.as_ref().and_then(|job| job.model.as_ref())) {
@@ -93,7 +94,11 @@ fn head(model: &Model) -> (Vec<String>, Vec<(String, Value)>) {
 }
 
 fn options(job: &Record) -> Vec<(String, Value)> {
-    let options = json!(job.options);
+    let mut options = json!(job.options);
+    // Draws that were only held in memory have no option.
+    if job.options.draws.is_none() && !job.options.evidence {
+        options["draw_count"].take();
+    }
     let matters = |(path, _): &&(Vec<&str>, &Value)| !INCIDENTAL.contains(&path[0]);
     leaves(&options).iter().filter(matters).map(|(path, value)| option(path, value)).collect()
 }

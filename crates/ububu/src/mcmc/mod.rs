@@ -1,3 +1,4 @@
 //! Plain Markov chains, with none of the corrections.
 
 pub mod biased;
+pub(crate) mod draws;

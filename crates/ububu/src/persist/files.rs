@@ -10,15 +10,24 @@ use ububu_core::{Error, Result};
 /// Replaces a file's contents all at once. A link keeps pointing at the file, and a pipe or a device is
 /// simply written to.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let write = || match Replacement::of(path)? {
-        None => fs::write(path, bytes),
-        Some(Replacement { mut draft, destination }) => {
-            draft.as_file_mut().write_all(bytes)?;
-            draft.as_file().sync_data()?;
-            draft.persist(destination).map(drop).map_err(|error| error.error)
+    write_in_pieces(path, |write| write(bytes))
+}
+
+/// As [`write_atomically`], with the bytes that `produce` passes to its argument. If it fails, the file is left alone.
+pub(crate) fn write_in_pieces(
+    path: &Path,
+    produce: impl FnOnce(&mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>,
+) -> Result<()> {
+    let failed = |error: io::Error| Error::Write(refusal(path, &error));
+    let fill = |mut file: &File| produce(&mut |bytes| file.write_all(bytes).map_err(failed));
+    match Replacement::of(path).map_err(failed)? {
+        None => fill(&File::create(path).map_err(failed)?),
+        Some(Replacement { draft, destination }) => {
+            fill(draft.as_file())?;
+            draft.as_file().sync_data().map_err(failed)?;
+            draft.persist(destination).map(drop).map_err(|error| failed(error.error))
         }
-    };
-    write().map_err(|error| Error::Write(refusal(path, &error)))
+    }
 }
 
 /// Finds out, without changing the file, whether [`write_atomically`] would be allowed to replace it.

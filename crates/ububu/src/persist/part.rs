@@ -9,7 +9,7 @@ use super::store::checksum;
 use crate::diagnostics::Audited;
 use crate::goal::Goal;
 use crate::summary::Findings;
-use crate::{Method, Shard};
+use crate::{Estimates, Method, Shard};
 
 /// What a shard's result holds for [`Estimates::merge`](crate::Estimates::merge).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ pub struct Part {
     /// `None` in format 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     checks: Option<Checks>,
-    checksum: String,
+    pub(crate) checksum: String,
 }
 
 /// What format 2 added.
@@ -83,20 +83,14 @@ impl Part {
         }
     }
 
-    /// Guards the part against edits, together with its result's `confidence` and `interval`.
-    pub(crate) fn seal(&mut self, confidence: f64, interval: f64) {
-        self.checksum = self.checksum(confidence, interval);
-    }
-
-    pub(crate) fn is_whole(&self, confidence: f64, interval: f64) -> bool {
-        self.checksum == self.checksum(confidence, interval)
-    }
-
-    fn checksum(&self, confidence: f64, interval: f64) -> String {
+    /// What guards the part against edits, together with the figures of its `result` that a merge uses.
+    pub(crate) fn checksum_with(&self, result: &Estimates) -> String {
+        let Estimates { confidence, interval, draw_report, log_evidence, log_evidence_se, .. } = result;
         let first = (self.shard, &self.job, self.goal, &self.abandoned, &self.findings, confidence, interval);
-        match &self.checks {
-            Some(checks) => checksum(&(first, checks)),
-            None => checksum(&first),
+        match (&self.checks, (draw_report, log_evidence, log_evidence_se)) {
+            (None, (None, None, None)) => checksum(&first),
+            (Some(checks), (None, None, None)) => checksum(&(first, checks)),
+            (checks, drawn) => checksum(&(first, checks, drawn)),
         }
     }
 }

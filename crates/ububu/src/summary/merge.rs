@@ -4,12 +4,12 @@ use ububu_core::{Error, Result};
 use ububu_coupling::Meetings;
 
 use super::{Estimates, Evidence, Findings, LevelReport, MeetingReport, Status, Tally};
-use crate::Part;
 use crate::diagnostics::Diagnosis;
 use crate::goal::Goal;
 use crate::persist::identity::{Identity, differ};
 use crate::run::Failure;
 use crate::warm_up::Options;
+use crate::{DrawReport, Part};
 
 /// A shard that ran to its end.
 struct Finished<'a> {
@@ -20,12 +20,13 @@ struct Finished<'a> {
 impl Estimates {
     /// Completes a shard's result.
     pub(crate) fn seal(&mut self, failures: &[Failure]) {
-        if let Some(part) = &mut self.part {
+        if let Some(mut part) = self.part.take() {
             let attempts =
                 failures.iter().filter(|failure| !failure.is_disagreement()).map(|failure| &failure.attempt);
             part.abandoned =
                 attempts.map(|attempt| (attempt.method, attempt.diagnosis.to_string())).collect();
-            part.seal(self.confidence, self.interval);
+            part.checksum = part.checksum_with(self);
+            self.part = Some(part);
         }
     }
 
@@ -59,7 +60,7 @@ impl Estimates {
                 merged.status = Status::Unreliable;
                 merged.messages.push(lacking(&parts, finished.len()));
             }
-            Ok(()) => {}
+            Ok(()) => merged.pool_draws(&parts),
         }
         Ok(merged)
     }
@@ -105,6 +106,23 @@ impl Estimates {
         }
         Ok(())
     }
+
+    /// The draws' figures and the evidence count only if every part has them, since a part that was refused them
+    /// may have seen what the others missed.
+    fn pool_draws(&mut self, parts: &[(&Estimates, &Part)]) {
+        let (results, count) = (|| parts.iter().map(|(result, _)| result), parts.len() as f64);
+        let reports: Option<Vec<_>> = results().map(|result| result.draw_report.clone()).collect();
+        self.draw_report = reports.and_then(|reports| reports.into_iter().reduce(DrawReport::joined));
+        self.messages.extend(self.draw_report.as_ref().and_then(DrawReport::warning));
+        self.log_evidence = results().map(|result| Some(result.log_evidence? / count)).sum();
+        let variance: Option<f64> = results().map(|result| Some(result.log_evidence_se?.powi(2))).sum();
+        self.log_evidence_se = variance.map(|variance| variance.sqrt() / count);
+        if let Some((_, part)) = parts.iter().find(|(result, _)| result.log_evidence.is_none())
+            && results().any(|result| result.log_evidence.is_some())
+        {
+            self.messages.push(format!("there is no evidence, since part {} has none", part.shard()));
+        }
+    }
 }
 
 /// The results in the order of their shards, which makes the sums independent of the order given.
@@ -112,7 +130,7 @@ fn of_one_job<'a>(
     results: impl IntoIterator<Item = &'a Estimates>,
 ) -> Result<Vec<(&'a Estimates, &'a Part)>> {
     let with_part = |(position, result): (usize, &'a Estimates)| match &result.part {
-        Some(part) if part.is_whole(result.confidence, result.interval) => Ok((result, part)),
+        Some(part) if part.checksum == part.checksum_with(result) => Ok((result, part)),
         Some(part) => Err(Error::Input(format!(
             "part {} is damaged or was edited, since its checksum is wrong",
             part.shard()

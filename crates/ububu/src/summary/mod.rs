@@ -24,7 +24,7 @@ use crate::methods::Extra;
 use crate::model::Model;
 use crate::run::MainRun;
 use crate::warm_up::Options;
-use crate::{Diagnostics, Method, Part, Plan, Sampler};
+use crate::{Diagnostics, DrawReport, Draws, Method, Part, Plan, Sampler};
 
 /// All that a run found. It needs no plan to be read.
 #[derive(Clone, Debug)]
@@ -84,6 +84,18 @@ pub struct Estimates {
     pub seconds: f64,
     /// The estimates.
     pub quantities: Vec<Quantity>,
+    /// The logarithm of the marginal likelihood, if it was [asked for](crate::Estimator::evidence) and can be trusted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_evidence: Option<f64>,
+    /// Its Monte Carlo standard error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log_evidence_se: Option<f64>,
+    /// The draws, if they were [asked for](crate::Estimator::draws) and can be trusted. The JSON does not hold them.
+    #[serde(skip)]
+    pub draws: Option<Draws>,
+    /// How good they are, or those behind the evidence.
+    #[serde(default, rename = "draws", skip_serializing_if = "Option::is_none")]
+    pub draw_report: Option<DrawReport>,
     /// What each level cost and contributed.
     pub levels: Vec<LevelReport>,
     /// How long the chains took to meet, for the methods where they do.
@@ -167,6 +179,10 @@ impl Estimates {
             gradient_evaluations: 0,
             seconds: 0.0,
             quantities: Vec::new(),
+            log_evidence: None,
+            log_evidence_se: None,
+            draws: None,
+            draw_report: None,
             levels: Vec::new(),
             meetings: None,
             plan: None,
@@ -182,10 +198,14 @@ impl Estimates {
         self.messages.push(cause);
     }
 
-    pub(crate) fn interrupt(&mut self) {
+    /// Marks a run as stopped, either before or after its estimates were complete.
+    pub fn interrupt(&mut self, is_finished: bool) {
         self.status = Status::Interrupted;
         self.messages.push(match self.quantities.is_empty() {
             true => "the run was interrupted before it could estimate anything".into(),
+            false if is_finished => {
+                "the run was interrupted while it made draws. The estimates are complete".into()
+            }
             false => format!(
                 "the run was interrupted, and these estimates come from its first {} replicas",
                 self.replicas

@@ -13,12 +13,24 @@ const WIDEST: usize = 200;
 /// the first and last 15.
 impl fmt::Display for Estimates {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.write_table(formatter, &Vec::from_iter(&self.quantities), &[])
+    }
+}
+
+impl Estimates {
+    /// Writes the same with these `quantities` as its rows, and some `lines` under them.
+    pub fn write_table(
+        &self,
+        formatter: &mut fmt::Formatter<'_>,
+        quantities: &[&Quantity],
+        lines: &[String],
+    ) -> fmt::Result {
         let interval = format!("{}% posterior interval", (self.interval * 1e8).round() / 1e6);
         let header = ["", "mean", "± MC error", "posterior sd", "median", &interval, "their MC errors"]
             .map(String::from);
-        let count = self.quantities.len();
+        let count = quantities.len();
         let hidden = if count > LONG { END..count - END } else { 0..0 };
-        let shown = self.quantities[..hidden.start].iter().chain(&self.quantities[hidden.end..]);
+        let shown = quantities[..hidden.start].iter().chain(&quantities[hidden.end..]).copied();
         let rows: Vec<_> = std::iter::once(header).chain(shown.map(Quantity::cells)).collect();
         let widths: [usize; 7] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST)
@@ -32,7 +44,14 @@ impl fmt::Display for Estimates {
                 text.extend(rest.iter().zip(&widths[3..]).map(|(cell, width)| format!("  {cell:>width$}")));
                 writeln!(formatter, "{}", text.trim_end())?;
             }
+            lines.iter().try_for_each(|line| writeln!(formatter, "{line}"))?;
             writeln!(formatter)?;
+        }
+        if let Some(evidence) = self.rounded_evidence() {
+            writeln!(formatter, "log evidence: {evidence}")?;
+        }
+        if let Some(draws) = &self.draw_report {
+            writeln!(formatter, "{draws}")?;
         }
         let Self { method, replicas, gradient_evaluations, seconds, seed, .. } = self;
         let outcome =
@@ -41,6 +60,12 @@ impl fmt::Display for Estimates {
             formatter,
             "{method}: {outcome}, {gradient_evaluations} gradients, {seconds:.3} s, seed {seed}"
         )
+    }
+
+    /// The log evidence and its Monte Carlo error, as the table shows them.
+    pub fn rounded_evidence(&self) -> Option<String> {
+        let (value, error) = self.log_evidence.zip(self.log_evidence_se)?;
+        Some(format!("{} ± {}", rounded(value, error, 2), rounded(error, error, 2)))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod biased;
 mod checkpoints;
+mod draws;
 mod errors;
 mod inexact;
 mod quantities;
