@@ -32,6 +32,12 @@ python-overhead:
     target/overhead/bin/pip install --quiet . jax numba pandas polars
     target/overhead/bin/python crates/ububu-py/overhead.py
 
+# Race nutpie and NumPyro's NUTS on centred hierarchical models. It needs Python 3.12 or later.
+python-race:
+    "${PYTHON:-python3}" -m venv target/python-race
+    target/python-race/bin/pip install --quiet '.[arviz,numpyro,pymc]' nutpie
+    target/python-race/bin/python crates/ububu-py/against_nuts.py
+
 # Run all that CI runs.
 ci:
     .ci/run

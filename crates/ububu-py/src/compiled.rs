@@ -35,15 +35,15 @@ impl Compiled {
 }
 
 impl Function for Compiled {
-    fn evaluate(&self, points: &[f64], gradients: &mut [f64], values: &mut [f64]) -> PyResult<()> {
-        let dim = points.len() / values.len();
-        gradients.fill(0.0);
+    fn evaluate(&self, points: &[f64], vectors: &mut [f64], values: &mut [f64]) -> PyResult<()> {
+        let (dim, length) = (points.len() / values.len(), vectors.len() / values.len());
+        vectors.fill(0.0);
         RAISED.set(Some(Ok(())));
-        for ((point, gradient), value) in points.chunks(dim).zip(gradients.chunks_mut(dim)).zip(values) {
-            // SAFETY: both slices hold `dim` numbers and outlive the call, which is all that the function is promised.
-            *value = unsafe {
-                (self.pointer)(dim, point.as_ptr(), gradient.as_mut_ptr(), self.data as *mut c_void)
-            };
+        for ((point, vector), value) in points.chunks(dim).zip(vectors.chunks_mut(length)).zip(values) {
+            // SAFETY: both slices outlive the call. The point and a gradient hold `dim` numbers, and the quantities
+            // as many as the package compiled the function for.
+            *value =
+                unsafe { (self.pointer)(dim, point.as_ptr(), vector.as_mut_ptr(), self.data as *mut c_void) };
             if RAISED.with_borrow(|raised| matches!(raised, Some(Err(_)))) {
                 break;
             }

@@ -42,7 +42,7 @@ impl Function for Pointwise {
 }
 
 impl Function for Batched {
-    fn evaluate(&self, points: &[f64], gradients: &mut [f64], values: &mut [f64]) -> PyResult<()> {
+    fn evaluate(&self, points: &[f64], vectors: &mut [f64], values: &mut [f64]) -> PyResult<()> {
         let (count, dim) = (values.len(), points.len() / values.len());
         let width = if self.is_padded { padded(count) } else { count };
         Python::attach(|py| {
@@ -52,7 +52,7 @@ impl Function for Batched {
             }
             let (densities, slopes) = call(&self.function, block.into_any())?;
             read(&densities, "log density", &[width], values)?;
-            read(&slopes, "gradient", &[width, dim], gradients)
+            read(&slopes, "gradient", &[width, vectors.len() / count], vectors)
         })
     }
 }

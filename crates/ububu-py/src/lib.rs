@@ -18,9 +18,7 @@ use ububu::Fingerprint;
 use ububu_job::{Fit, Job, Model, Options};
 use ububu_models::{Decimal, Specification, Table};
 
-use compiled::Compiled;
-use density::{Density, Function};
-use interpreted::{Batched, Pointwise};
+use density::{Density, Posterior};
 use keywords::{Keywords, settings};
 use report::exception;
 use watch::{Outcome, Watcher, run_apart, run_here};
@@ -86,31 +84,21 @@ fn stan(model: Keywords, options: Keywords, show: Bound<'_, PyAny>) -> PyResult<
     run_apart(show, move |watcher| job.run(watcher))
 }
 
-/// `kind` is `pointwise`, `batched`, `padded` or `compiled`.
 #[pyfunction]
 fn estimate(
-    function: Bound<'_, PyAny>,
-    kind: &str,
-    initial_point: Vec<f64>,
-    names: Option<Vec<String>>,
+    density: Density,
     run_on_this_thread: bool,
     options: Keywords,
     show: Bound<'_, PyAny>,
 ) -> PyResult<Outcome> {
     let options: Options = settings(options)?;
-    let dim = initial_point.len();
-    if let Some(count) = names.as_ref().map(Vec::len) {
+    let dim = density.initial_point.len();
+    if let Some(count) = density.names.as_ref().map(Vec::len) {
         let rule = format!("{dim}, one for each coordinate");
         ububu::base::require(count == dim, "the number of names", &rule, count).map_err(exception)?;
     }
-    let function: Box<dyn Function> = match kind {
-        "compiled" => Box::new(Compiled::new(function)?),
-        "pointwise" => Box::new(Pointwise(function.unbind())),
-        _ => Box::new(Batched { function: function.unbind(), is_padded: kind == "padded" }),
-    };
     let work = move |watcher: &Watcher| {
-        let target = Density { function: &*function, initial_point, names, watcher };
-        options.estimate(&target, None, Fingerprint::default(), watcher)
+        options.estimate(&Posterior::new(&density, watcher), None, Fingerprint::default(), watcher)
     };
     if run_on_this_thread { Ok(run_here(show, work)) } else { run_apart(show, work) }
 }

@@ -22,5 +22,5 @@ def test_an_example_runs(index: int, tmp_path: Path, request: pytest.FixtureRequ
 
 
 def test_every_call_has_an_example() -> None:
-    for call in ("fit", "estimate", "stan", "merge", "load", "Compiled"):
+    for call in ("fit", "estimate", "stan", "pymc", "numpyro", "merge", "load", "Compiled"):
         assert any(f"ububu.{call}(" in example for example in EXAMPLES)

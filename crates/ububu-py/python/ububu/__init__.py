@@ -1,11 +1,11 @@
 """Posterior means with no burn-in bias and no step-size bias.
 
-`fit` takes a regression, `estimate` a log density, and `stan` a Stan program. Each takes the `Options`, and
-returns a `Result`.
+`fit` takes a regression, `estimate` a log density, and `stan`, `pymc` and `numpyro` a program in those
+languages. Each takes the `Options`, and returns a `Result`.
 """
 
 from ._callbacks import Compiled
-from ._calls import estimate, fit, load, merge, stan
+from ._calls import estimate, fit, load, merge, numpyro, pymc, stan
 from ._native import VERSION as __version__
 from ._options import Options
 from ._result import Quantity, Result, UnreliableWarning
@@ -21,6 +21,8 @@ __all__ = [
     "fit",
     "load",
     "merge",
+    "numpyro",
+    "pymc",
     "stan",
 ]
 

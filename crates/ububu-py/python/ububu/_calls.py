@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,16 +14,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _callbacks, _frames, _native
 from ._callbacks import Compiled
+from ._density import Density, called, job
+from ._extras import require
 from ._options import Options, Path, checked, encoded, listed
 from ._result import Result
 from ._run import announced, run
 from ._stan import stan_values
 
 if TYPE_CHECKING:
+    import pymc as pm
     from typing_extensions import Unpack
 
     from ._frames import Data
-    from ._native import Keywords, Outcome, Show
 
 
 def fit(
@@ -107,28 +111,61 @@ def estimate(
     if point.ndim != 1 or not point.size:
         raise ValueError(f"init must be one point, but it has shape {point.shape}")
     labels = None if names is None else listed("names", names)
-    # Threads that must take turns at the interpreter lock are slower than one that keeps it.
-    is_alone = _callbacks.needs_interpreter(function) and settings.setdefault("threads", 1) == 1
-    return run(partial(_estimate, function, batched, point.tolist(), labels, is_alone), settings)
+    return run(job(Density(called(function, batched), point.tolist(), labels), settings), settings)
 
 
-def _estimate(
-    function: Callable[..., Any] | Compiled,
-    batched: bool,
-    point: list[float],
-    names: list[str] | None,
-    is_alone: bool,
-    options: Keywords,
-    show: Show,
-) -> Outcome:
-    if isinstance(function, Compiled):
-        with _callbacks.numerics(), _callbacks.catching():
-            return _native.estimate(function, "compiled", point, names, is_alone, options, show)
-    kind: Any = ("padded" if _callbacks.uses_jax() else "batched") if batched else "pointwise"
-    if not is_alone:
-        function = _callbacks.numerics()(function)
-    with _callbacks.numerics():
-        return _native.estimate(function, kind, point, names, is_alone, options, show)
+def pymc(
+    model: pm.Model | None = None,
+    *,
+    init: Mapping[str, ArrayLike] | None = None,
+    var_names: str | Iterable[str] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Estimate the free variables and deterministics of a PyMC model. Its gradient runs on all cores.
+
+    Args:
+        model: The model, or by default that of the enclosing `with` block. It must have no discrete unknown.
+        init: Initial values for some or all of the free variables, on their constrained scale.
+        var_names: The only variables to report, in the table and in any draws.
+        **options: See `Options`.
+    """
+    settings = checked("pymc", options, pymc.__annotations__)
+    program = _extra("pymc").compiled(model, dict(init or {}), listed("var_names", var_names))
+    return run(job(program, settings), settings)
+
+
+def numpyro(
+    model: Callable[..., object],
+    args: tuple[Any, ...] | list[Any] = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    init: Mapping[str, ArrayLike] | None = None,
+    var_names: str | Iterable[str] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Estimate the latent and deterministic sites of a NumPyro model. It runs in batches, in double precision.
+
+    Args:
+        model: The model, which must have no discrete latent site.
+        args: Its positional arguments.
+        kwargs: Its keyword arguments.
+        init: Initial values for some or all of the latent sites, on their constrained scale.
+        var_names: The only sites to report, in the table and in any draws.
+        **options: See `Options`.
+    """
+    settings = checked("numpyro", options, numpyro.__annotations__)
+    if not isinstance(args, (tuple, list)):
+        raise TypeError(f"args must be a tuple of the model's arguments, but it is a {type(args).__name__}")
+    program = _extra("numpyro").compiled(
+        model, tuple(args), dict(kwargs or {}), dict(init or {}), listed("var_names", var_names)
+    )
+    return run(job(program, settings), settings)
+
+
+def _extra(name: str) -> ModuleType:
+    """The module that works with an optional package."""
+    require(name, f"ububu.{name}")
+    return importlib.import_module(f"._{name}", __package__)
 
 
 def stan(

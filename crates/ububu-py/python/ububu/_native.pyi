@@ -1,9 +1,11 @@
 from collections.abc import Callable
 from os import PathLike
-from typing import Literal, TypeAlias, final
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
+
+from ._density import Density
 
 # These five names exist only for type checkers.
 Column: TypeAlias = (
@@ -44,12 +46,4 @@ def fit(
     options: Keywords,
     show: Show,
 ) -> Outcome: ...
-def estimate(
-    function: object,
-    kind: Literal["pointwise", "batched", "padded", "compiled"],
-    initial_point: list[float],
-    names: list[str] | None,
-    run_on_this_thread: bool,
-    options: Keywords,
-    show: Show,
-) -> Outcome: ...
+def estimate(density: Density, run_on_this_thread: bool, options: Keywords, show: Show) -> Outcome: ...
