@@ -32,8 +32,10 @@ pub enum Family {
     Mixed,
     /// Two Gaussian modes of random weight, width and distance.
     Mixtures,
-    /// The other regression families, on data simulated from their priors.
+    /// Regressions of events, counts and classes, on data simulated from their priors.
     Regressions,
+    /// The same for continuous, ordinal and zero-inflated responses, and the further links.
+    Responses,
 }
 
 impl Family {
@@ -131,7 +133,8 @@ impl Experiment {
             Family::Gaussians => gaussians::draw(&mut stream, self.largest),
             Family::Mixed => mixed::draw(&mut stream, self.largest),
             Family::Mixtures => mixtures::draw(&mut stream, self.largest),
-            Family::Regressions => regressions::draw(&mut stream, self.largest),
+            Family::Regressions => regressions::draw(&mut stream, &regressions::KINDS, self.largest),
+            Family::Responses => regressions::draw(&mut stream, &regressions::FURTHER_KINDS, self.largest),
         };
         let mut estimator =
             || Estimator::new(&*target).precision(self.precision).seed(stream.generator().random());

@@ -132,6 +132,7 @@ impl Recipe {
                     [0.0].into_iter().chain(predictors).map(|eta| eta - (-stream.uniform().ln()).ln());
                 utilities.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0.0, |best| best.0 as f64)
             }
+            family => unimplemented!("no table is generated for the {family} family"),
         }
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, TypedValueParser};
 use clap::{Arg, Args, Command};
 use ububu_job::Fit;
-use ububu_models::{Decimal, Family, Labelling, Link, Specification};
+use ububu_models::{Decimal, Family, Labelling, Link, NewLevels, Specification};
 
 use crate::arguments::one_of;
 
@@ -23,10 +23,13 @@ pub struct Regression {
     /// The link, if not the family's usual one
     #[arg(long, value_parser = one_of::<Link>(Link::NAMES.to_vec()))]
     link: Option<Link>,
+    /// Multiply each row's log likelihood by this column
+    #[arg(long, value_name = "COLUMN")]
+    weights: Option<String>,
     /// Keep only the rows that meet a condition, such as 'earn > 0'
     #[arg(long = "where", value_name = "CONDITION", allow_hyphen_values = true)]
     filter: Option<String>,
-    /// One prior, such as 'x ~ normal(0, 5)'; also student_t and exponential; repeatable
+    /// A prior for one parameter or a class, such as 'x ~ normal(0, 5)' or 'sd ~ cauchy(0, 1)'; repeatable
     #[arg(long = "prior", value_name = "PRIOR")]
     priors: Vec<String>,
     /// Put independent normal(0, SD) priors on the coefficients, in place of the scaled defaults
@@ -35,6 +38,18 @@ pub struct Regression {
     /// Estimate the expected response in each row of this table
     #[arg(long, value_name = "FILE")]
     predict: Option<PathBuf>,
+    /// Draw the effects of a predicted group that the fit never saw from the population, or take them as zero
+    #[arg(long, value_name = "RULE", value_parser = one_of::<NewLevels>(NewLevels::NAMES.to_vec()))]
+    new_levels: Option<NewLevels>,
+    /// Report the mean of the predictions in place of each
+    #[arg(long)]
+    average: bool,
+    /// Report the mean of the predictions for each level of this column
+    #[arg(long, value_name = "COLUMN")]
+    average_by: Option<String>,
+    /// Weigh the predictions in their mean by this column
+    #[arg(long, value_name = "COLUMN")]
+    average_weights: Option<String>,
     /// The decimal mark, for a table that leaves it in doubt
     #[arg(long, value_name = "MARK", value_parser = one_of::<Decimal>(["point", "comma"]))]
     decimal: Option<Decimal>,
@@ -82,6 +97,11 @@ impl From<Regression> for Fit {
             missing: regression.missing,
             labels: regression.labels,
             legacy_rules: regression.legacy_rules,
+            weights: regression.weights,
+            new_levels: regression.new_levels,
+            average: regression.average,
+            average_by: regression.average_by,
+            average_weights: regression.average_weights,
         };
         Self {
             data: regression.data,

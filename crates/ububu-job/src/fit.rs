@@ -87,6 +87,11 @@ pub fn fit(
     options: &Options,
     observer: &dyn Observer,
 ) -> Result<Report> {
+    if new_rows.is_none() && (specification.is_averaged() || specification.new_levels.is_some()) {
+        return Err(Error::Input(
+            "averages and new levels need rows to predict; give them with --predict".into(),
+        ));
+    }
     observer.phase("building the model");
     let clock = Instant::now();
     let data =
@@ -127,6 +132,7 @@ pub fn fit(
     // What `only` has left out conflicts with nothing.
     let known = HashMap::<_, _>::from_iter(estimates.quantities.iter().map(|it| (&it.name, it.mean)));
     let means = Vec::from_iter(model.names().iter().map(|name| known.get(name).copied().unwrap_or(f64::NAN)));
-    let notes = [model.notes(), &model.prior_conflicts(&means)].concat();
+    let predicted = predictions.as_ref().map_or(&[][..], |predictions| predictions.notes());
+    let notes = [model.notes(), predicted, &model.prior_conflicts(&means)].concat();
     Ok(report.with_notes(notes))
 }

@@ -6,7 +6,7 @@
 //! Monte Carlo intervals of both.
 
 use rand::RngExt;
-use rand_distr::{Binomial, Gamma, Poisson};
+use rand_distr::{Beta, Binomial, Gamma, Poisson, StudentT};
 use ububu::base::Stream;
 use ububu::{Quantities, Target, TestFunction};
 use ububu_models::{Column, Family, Link, Regression, Specification, Table};
@@ -22,13 +22,13 @@ const MOST_PREDICTORS: usize = 6;
 const MOST_CLASSES: usize = 4;
 const MOST_TRIALS: usize = 30;
 
-struct Kind {
+pub(super) struct Kind {
     name: &'static str,
     family: Family,
     link: Option<Link>,
 }
 
-const KINDS: [Kind; 6] = [
+pub(super) const KINDS: [Kind; 6] = [
     Kind { name: "logit", family: Family::Bernoulli, link: None },
     Kind { name: "probit", family: Family::Bernoulli, link: Some(Link::Probit) },
     Kind { name: "binomial", family: Family::Binomial, link: None },
@@ -36,6 +36,25 @@ const KINDS: [Kind; 6] = [
     Kind { name: "negative-binomial", family: Family::NegativeBinomial, link: None },
     Kind { name: "categorical", family: Family::Categorical, link: None },
 ];
+
+pub(super) const FURTHER_KINDS: [Kind; 11] = [
+    Kind { name: "student", family: Family::Student, link: None },
+    Kind { name: "gamma", family: Family::Gamma, link: None },
+    Kind { name: "lognormal", family: Family::Lognormal, link: None },
+    Kind { name: "beta", family: Family::Beta, link: None },
+    Kind { name: "ordinal", family: Family::Ordinal, link: None },
+    Kind { name: "ordinal probit", family: Family::Ordinal, link: Some(Link::Probit) },
+    Kind { name: "zero-inflated poisson", family: Family::ZeroInflatedPoisson, link: None },
+    Kind {
+        name: "zero-inflated negative-binomial",
+        family: Family::ZeroInflatedNegativeBinomial,
+        link: None,
+    },
+    Kind { name: "cloglog", family: Family::Bernoulli, link: Some(Link::Cloglog) },
+    Kind { name: "gaussian log", family: Family::Gaussian, link: Some(Link::Log) },
+    Kind { name: GROUPED_CATEGORICAL, family: Family::Categorical, link: None },
+];
+const GROUPED_CATEGORICAL: &str = "grouped categorical";
 
 /// A value that made the data.
 pub(super) struct Parameter {
@@ -62,6 +81,35 @@ impl Priors {
         self.parameters.push(Parameter { name, value, class });
         value
     }
+
+    /// Draws a family's own parameters, for so many `classes` if it has any.
+    fn draw_own(&mut self, stream: &mut Stream, family: Family, classes: usize) -> Vec<f64> {
+        let scalars: &[(&str, Normal)] = match family {
+            Family::Gaussian | Family::Lognormal => &[("sigma", SIGMA)],
+            Family::Student => &[("sigma", SIGMA), ("nu", NU)],
+            Family::NegativeBinomial | Family::ZeroInflatedNegativeBinomial => &[("shape", SHAPE)],
+            Family::Gamma => &[("shape", PRECISION)],
+            Family::Beta => &[("phi", PRECISION)],
+            _ => &[],
+        };
+        let mut own =
+            Vec::from_iter(scalars.iter().map(|&(name, prior)| self.draw(stream, name.into(), name, prior)));
+        if matches!(family, Family::ZeroInflatedPoisson | Family::ZeroInflatedNegativeBinomial) {
+            own.push(stream.uniform());
+            self.parameters.push(Parameter { name: "zi".into(), value: own[own.len() - 1], class: "zi" });
+        }
+        if family == Family::Ordinal {
+            own = normals(stream, classes - 1, THRESHOLD_SD);
+            own.sort_by(f64::total_cmp);
+            self.statements.push(format!("threshold ~ normal(0, {THRESHOLD_SD})"));
+            self.parameters.push(Parameter {
+                name: "threshold[1]".into(),
+                value: own[0],
+                class: "threshold",
+            });
+        }
+        own
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -74,6 +122,10 @@ struct Normal {
 const INTERCEPT: Normal = Normal { mean: 0.5, sd: 1.0, least: f64::NEG_INFINITY };
 const GROUP_SD: Normal = Normal { mean: 0.0, sd: 1.0, least: 0.0 };
 const SHAPE: Normal = Normal { mean: 2.0, sd: 4.0, least: 0.0 };
+const SIGMA: Normal = Normal { mean: 1.0, sd: 0.3, least: 0.0 };
+const NU: Normal = Normal { mean: 3.0, sd: 8.0, least: 1.0 };
+const PRECISION: Normal = Normal { mean: 15.0, sd: 5.0, least: 0.0 };
+const THRESHOLD_SD: f64 = 1.5;
 
 struct Predictor {
     name: String,
@@ -99,18 +151,40 @@ fn draw_predictors(stream: &mut Stream, rows: usize, count: usize) -> Vec<Predic
 
 impl Kind {
     /// Draws one response, from a linear predictor for each class but the first.
-    fn respond(&self, stream: &mut Stream, predictors: &[f64], trials: u64, shape: f64) -> f64 {
+    fn respond(&self, stream: &mut Stream, predictors: &[f64], trials: u64, own: &[f64]) -> f64 {
         const VALID: &str = "the parameters are in range";
         let (rate, probability) = (predictors[0].exp(), 1.0 / (1.0 + (-predictors[0]).exp()));
+        let is_inflated =
+            matches!(self.family, Family::ZeroInflatedPoisson | Family::ZeroInflatedNegativeBinomial);
+        if is_inflated && stream.chance(own[own.len() - 1]) {
+            return 0.0;
+        }
         let generator = stream.generator();
         match self.family {
+            Family::Gaussian => rate + own[0] * stream.normal(),
+            Family::Lognormal => rate * (own[0] * stream.normal()).exp(),
+            Family::Student => predictors[0] + own[0] * generator.sample(StudentT::new(own[1]).expect(VALID)),
+            Family::Gamma => generator.sample(Gamma::new(own[0], rate / own[0]).expect(VALID)),
+            Family::Beta => {
+                generator.sample(Beta::new(probability * own[0], (1.0 - probability) * own[0]).expect(VALID))
+            }
+            Family::Ordinal => {
+                let noise =
+                    if self.link.is_some() { stream.normal() } else { (1.0 / stream.uniform() - 1.0).ln() };
+                own.iter().filter(|&&threshold| threshold < predictors[0] + noise).count() as f64
+            }
+            Family::Bernoulli if self.link == Some(Link::Cloglog) => {
+                f64::from(stream.uniform() > (-rate).exp())
+            }
             Family::Bernoulli if self.link.is_some() => f64::from(stream.normal() < predictors[0]),
             Family::Bernoulli | Family::Binomial => {
                 generator.sample(Binomial::new(trials, probability).expect(VALID)) as f64
             }
-            Family::Poisson => generator.sample(Poisson::new(rate).expect(VALID)),
-            Family::NegativeBinomial => {
-                let rate: f64 = generator.sample(Gamma::new(shape, rate / shape).expect(VALID));
+            Family::Poisson | Family::ZeroInflatedPoisson => {
+                generator.sample(Poisson::new(rate).expect(VALID))
+            }
+            Family::NegativeBinomial | Family::ZeroInflatedNegativeBinomial => {
+                let rate: f64 = generator.sample(Gamma::new(own[0], rate / own[0]).expect(VALID));
                 generator.sample(Poisson::new(rate.max(f64::MIN_POSITIVE)).expect(VALID))
             }
             _ => {
@@ -121,10 +195,10 @@ impl Kind {
     }
 }
 
-/// Draws until the response takes enough values to be fitted. A choice made on the data alone leaves the
+/// Draws until the response can be fitted. A choice made on the data alone leaves the
 /// parameters a draw from the posterior.
-pub(super) fn draw(stream: &mut Stream, largest: usize) -> Draw {
-    let kind = &KINDS[stream.index(KINDS.len())];
+pub(super) fn draw(stream: &mut Stream, kinds: &[Kind], largest: usize) -> Draw {
+    let kind = &kinds[stream.index(kinds.len())];
     std::iter::repeat_with(|| attempt(stream, kind, largest))
         .flatten()
         .next()
@@ -132,11 +206,11 @@ pub(super) fn draw(stream: &mut Stream, largest: usize) -> Draw {
 }
 
 fn attempt(stream: &mut Stream, kind: &Kind, largest: usize) -> Option<Draw> {
-    let is_categorical = kind.family == Family::Categorical;
+    let (is_categorical, is_ordinal) = (kind.family == Family::Categorical, kind.family == Family::Ordinal);
     let rows = stream.size(15, MOST_ROWS.min(largest.saturating_mul(10)));
     let count = stream.size(1, MOST_PREDICTORS);
     let predictors = draw_predictors(stream, rows, count);
-    let classes = if is_categorical { stream.size(3, MOST_CLASSES) } else { 2 };
+    let classes = if is_categorical || is_ordinal { stream.size(3, MOST_CLASSES) } else { 2 };
     let mut terms: Vec<_> = predictors.iter().map(|predictor| predictor.name.clone()).collect();
     let mut columns: Vec<_> =
         predictors.iter().map(|one| (one.name.as_str(), Column::numbers(one.values.clone()))).collect();
@@ -144,38 +218,54 @@ fn attempt(stream: &mut Stream, kind: &Kind, largest: usize) -> Option<Draw> {
 
     let mut priors = Priors::default();
     let mut linear = vec![Vec::new(); rows];
-    for class in 1..classes {
-        let prefix = if is_categorical { format!("y[{class}]:") } else { String::new() };
-        let intercept = priors.draw(stream, format!("{prefix}Intercept"), "intercept", INTERCEPT);
+    let prefixes = match is_categorical {
+        true => Vec::from_iter((1..classes).map(|class| format!("y[{class}]:"))),
+        false => vec![String::new()],
+    };
+    for (k, prefix) in prefixes.iter().enumerate() {
+        let intercept = if is_ordinal {
+            0.0
+        } else {
+            priors.draw(stream, format!("{prefix}Intercept"), "intercept", INTERCEPT)
+        };
         linear.iter_mut().for_each(|row| row.push(intercept));
         for Predictor { name, unit, values } in &predictors {
             let prior = Normal { mean: 0.0, sd: 0.7 / (unit * (count as f64).sqrt()), ..INTERCEPT };
             let slope = priors.draw(stream, format!("{prefix}{name}"), kind.name, prior);
-            linear.iter_mut().zip(values).for_each(|(row, x)| row[class - 1] += slope * x);
+            linear.iter_mut().zip(values).for_each(|(row, x)| row[k] += slope * x);
         }
     }
-    if !is_categorical && stream.chance(0.4) {
+    if kind.name == GROUPED_CATEGORICAL || !is_categorical && stream.chance(0.4) {
         let count = stream.size(3, MOST_GROUPS.min(largest).min(rows / 2));
         let groups = uneven_groups(stream, rows, count);
-        let sd = priors.draw(stream, "sd(g)".into(), "group sd", GROUP_SD);
-        let effects = normals(stream, count, sd);
-        priors.parameters.push(Parameter { name: "g[0]".into(), value: effects[0], class: "effect" });
-        linear.iter_mut().zip(&groups).for_each(|(row, &group)| row[0] += effects[group]);
+        description += &format!(", {count} groups");
+        for (k, prefix) in prefixes.iter().enumerate() {
+            let sd = priors.draw(stream, format!("sd({prefix}g)"), "group sd", GROUP_SD);
+            let effects = normals(stream, count, sd);
+            priors.parameters.push(Parameter {
+                name: format!("{prefix}g[0]"),
+                value: effects[0],
+                class: "effect",
+            });
+            linear.iter_mut().zip(&groups).for_each(|(row, &group)| row[k] += effects[group]);
+            description += &format!(", sd {sd:.2}");
+        }
         terms.push("(1 | g)".into());
         columns.push(("g", Column::numbers(groups.into_iter().map(|group| group as f64))));
-        description += &format!(", {count} groups with sd {sd:.2}");
     }
-    let mut shape = f64::INFINITY;
-    if kind.family == Family::NegativeBinomial {
-        shape = priors.draw(stream, "shape".into(), "shape", SHAPE);
-        description += &format!(", shape {shape:.2}");
+    let own = priors.draw_own(stream, kind.family, classes);
+    if !own.is_empty() {
+        description += &format!(", own parameters {own:.2?}");
     }
 
     let is_binomial = kind.family == Family::Binomial;
     let trials = Vec::from_iter((0..rows).map(|_| stream.size(1, if is_binomial { MOST_TRIALS } else { 1 })));
-    let respond = |(row, &trials): (&Vec<f64>, &usize)| kind.respond(stream, row, trials as u64, shape);
+    let respond = |(row, &trials): (&Vec<f64>, &usize)| kind.respond(stream, row, trials as u64, &own);
     let response: Vec<_> = linear.iter().zip(&trials).map(respond).collect();
-    if std::collections::BTreeSet::from_iter(response.iter().map(|&y| y as u64)).len() < classes {
+    if std::collections::BTreeSet::from_iter(response.iter().map(|y| y.to_bits())).len() < classes
+        || kind.family == Family::Beta && response.iter().any(|&y| !(1e-12..1.0 - 1e-12).contains(&y))
+        || kind.family == Family::Gaussian && response.iter().sum::<f64>() <= 0.0
+    {
         return None;
     }
     columns.push(("failures", Column::numbers(trials.iter().zip(&response).map(|(&all, y)| all as f64 - y))));

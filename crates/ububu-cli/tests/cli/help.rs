@@ -59,5 +59,5 @@ fn completions_know_the_commands_and_their_options() {
         offer() { COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)); _ububu ububu "${@: -1}" "${@: -2:1}"; echo "${COMPREPLY[@]}"; }
         offer ububu me; offer ububu run --sh; offer ububu fit --family be"#,
     );
-    assert_eq!(folder.run("bash try.bash", 0).0, "merge\n--shard\nbernoulli\n");
+    assert_eq!(folder.run("bash try.bash", 0).0, "merge\n--shard\nbeta bernoulli\n");
 }

@@ -5,8 +5,8 @@ use ububu_core::{Result, SparseMatrix, require};
 
 use super::MAX_DIM;
 use crate::large::{Response, SparseRegression};
-use crate::message::{input, quoted};
 use crate::{Column, Table};
+use ububu_formula::message::{input, quoted};
 
 /// The precision of a week's change in a strength.
 const WALK_PRECISION: f64 = 100.0;

@@ -1,6 +1,11 @@
 use ndarray::ArrayRef2;
-use ububu_core::simd::{dot, exp, ln, ln_1p, vectorized};
+use ububu_core::simd::{Real, dot, exp, larger, ln, ln_1p, vectorized};
 use ububu_core::{ModelError, Result, SparseMatrix, Target, require, require_positive, row, row_mut};
+use ububu_formula::message::input;
+
+use crate::regression::likelihood::families::{Binomial, Normal, Poisson};
+use crate::regression::likelihood::outcome::{CONSTANTS, Rowwise, Terms};
+use crate::regression::likelihood::sigmoid::Logit;
 
 /// The most products that may be added up into a Hessian. Rows with more are not sparse enough to gain.
 const MAX_HESSIAN_TERMS: usize = 100_000_000;
@@ -22,47 +27,55 @@ pub enum Response {
     SoftplusPoisson,
 }
 
-/// ln(1 + e^η) and its derivative.
-#[inline(always)]
-fn softplus(predictor: f64) -> (f64, f64) {
-    let small = exp(-predictor.abs());
-    (predictor.max(0.0) + ln_1p(small), if predictor > 0.0 { 1.0 } else { small } / (1.0 + small))
+/// Poisson counts under the softplus link, which no formula has.
+struct SoftplusPoisson;
+
+impl Rowwise for SoftplusPoisson {
+    #[inline(always)]
+    fn terms<R: Real>(eta: R, [y, _]: [R; 2], _: [R; CONSTANTS]) -> Terms<R> {
+        // Further down the mean would underflow, and its logarithm is η to the last digit.
+        let floored = larger(-R::REACH, eta);
+        let small = exp(-floored.abs());
+        let mean = larger(R::ZERO, floored) + ln_1p(small);
+        let rise = if floored > R::ZERO { R::ONE } else { small } / (R::ONE + small);
+        Terms::new(y * (ln(mean) + (eta - floored)) - mean, y * (rise / mean) - rise)
+    }
+}
+
+/// Replaces each η by its slope, and writes each row's log likelihood up to a constant.
+fn differentiate<F: Rowwise>(constant: f64, responses: &[f64], etas: &mut [f64], values: &mut [f64]) {
+    vectorized(
+        #[inline(always)]
+        || {
+            let mut constants = [0.0; CONSTANTS];
+            constants[0] = constant;
+            for ((&y, eta), value) in responses.iter().zip(etas).zip(values) {
+                let terms = F::whole_terms(*eta, [y, 1.0], constants);
+                (*value, *eta) = (terms.value, terms.slope);
+            }
+        },
+    );
 }
 
 impl Response {
-    /// One row's log likelihood, its slope in η, and minus its second derivative.
-    #[inline(always)]
-    fn terms(self, y: f64, predictor: f64) -> [f64; 3] {
+    fn differentiate(self, responses: &[f64], etas: &mut [f64], values: &mut [f64]) {
         match self {
-            Self::Gaussian { sd } => {
-                let (gap, precision) = (y - predictor, 1.0 / (sd * sd));
-                [-0.5 * precision * gap * gap, precision * gap, precision]
-            }
-            Self::Bernoulli => {
-                let (normaliser, chance) = softplus(predictor);
-                [y * predictor - normaliser, y - chance, chance * (1.0 - chance)]
-            }
-            Self::Poisson => {
-                let mean = exp(predictor);
-                [y * predictor - mean, y - mean, mean]
-            }
-            Self::SoftplusPoisson => {
-                // Further down the mean would underflow, and its logarithm is η to the last digit.
-                let floored = predictor.max(-500.0);
-                let (mean, slope) = softplus(floored);
-                let ratio = slope / mean;
-                let curvature = (slope - y * ratio) * (1.0 - slope) + y * ratio * ratio;
-                [y * (ln(mean) + (predictor - floored)) - mean, y * ratio - slope, curvature]
-            }
+            Self::Gaussian { sd } => differentiate::<Normal<false>>(1.0 / sd, responses, etas, values),
+            Self::Bernoulli => differentiate::<Binomial<Logit, true>>(0.0, responses, etas, values),
+            Self::Poisson => differentiate::<Poisson>(0.0, responses, etas, values),
+            Self::SoftplusPoisson => differentiate::<SoftplusPoisson>(0.0, responses, etas, values),
         }
     }
 
-    /// Replaces each η by its slope, and writes each row's log likelihood.
-    #[inline(always)]
-    fn differentiate(self, responses: &[f64], predictors: &mut [f64], values: &mut [f64]) {
-        for ((&y, predictor), value) in responses.iter().zip(predictors).zip(values) {
-            [*value, *predictor, _] = self.terms(y, *predictor);
-        }
+    /// Minus each row's second derivative in η. Differences are accurate enough, since these only guide the tuning.
+    fn curvatures(self, responses: &[f64], etas: &[f64]) -> Vec<f64> {
+        let step = |eta: f64| 1e-4 * if let Self::Gaussian { sd } = self { sd + eta.abs() } else { 1.0 };
+        let [below, above] = [-1.0, 1.0].map(|sign| {
+            let mut slopes = Vec::from_iter(etas.iter().map(|&eta| eta + sign * step(eta)));
+            self.differentiate(responses, &mut slopes, &mut vec![0.0; etas.len()]);
+            slopes
+        });
+        (0..etas.len()).map(|row| ((below[row] - above[row]) / (2.0 * step(etas[row]))).max(0.0)).collect()
     }
 
     fn require_possible(self, row: usize, y: f64) -> Result<()> {
@@ -139,9 +152,9 @@ fn require_semidefinite(precision: &SparseMatrix) -> Result<()> {
     }
     let nudges = (0..dim).map(|i| (i, i, 1e-9 * size(i) + f64::MIN_POSITIVE));
     let nudged = SparseMatrix::new(dim, dim, precision.entries().chain(nudges))?;
-    ububu_core::Reference::from_sparse_precision(vec![0.0; dim], &nudged).map(drop).map_err(|cause| {
-        crate::message::input!("the prior precision must be positive semi-definite: {cause}")
-    })
+    ububu_core::Reference::from_sparse_precision(vec![0.0; dim], &nudged)
+        .map(drop)
+        .map_err(|cause| input!("the prior precision must be positive semi-definite: {cause}"))
 }
 
 impl Target for SparseRegression {
@@ -166,20 +179,7 @@ impl Target for SparseRegression {
         for chain in 0..points.nrows() {
             let (x, gradient) = (row(points, chain), row_mut(gradients, chain));
             self.design.multiply(x, predictors);
-            // Naming the family in each arm keeps the choice out of the vector loop.
-            vectorized(
-                #[inline(always)]
-                || match self.response {
-                    Response::Gaussian { sd } => {
-                        Response::Gaussian { sd }.differentiate(responses, predictors, terms)
-                    }
-                    Response::Bernoulli => Response::Bernoulli.differentiate(responses, predictors, terms),
-                    Response::Poisson => Response::Poisson.differentiate(responses, predictors, terms),
-                    Response::SoftplusPoisson => {
-                        Response::SoftplusPoisson.differentiate(responses, predictors, terms)
-                    }
-                },
-            );
+            self.response.differentiate(responses, predictors, terms);
             self.prior_precision.multiply(x, gradient);
             if let Some(values) = &mut values {
                 values[chain] = terms.iter().sum::<f64>() - 0.5 * dot(x, gradient);
@@ -195,9 +195,10 @@ impl Target for SparseRegression {
         if rows.clone().map(|row| self.design.row(row).count().pow(2)).sum::<usize>() > MAX_HESSIAN_TERMS {
             return Ok(None);
         }
-        let from_data = rows.flat_map(|row| {
-            let predictor = self.design.row(row).map(|(i, value)| value * x[i]).sum();
-            let [.., curvature] = self.response.terms(self.responses[row], predictor);
+        let mut predictors = vec![0.0; rows.len()];
+        self.design.multiply(x, &mut predictors);
+        let curvatures = self.response.curvatures(&self.responses, &predictors);
+        let from_data = rows.zip(curvatures).flat_map(|(row, curvature)| {
             let pairs =
                 move |(i, a): (usize, f64)| self.design.row(row).map(move |(j, b)| (i, j, a * b * curvature));
             self.design.row(row).flat_map(pairs)

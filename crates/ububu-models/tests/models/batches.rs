@@ -15,7 +15,7 @@ proptest! {
     ) {
         let (family, link, response) = FAMILIES[family];
         let offset = if family == Family::Categorical { "" } else { "+ offset(z^2)" };
-        let specification = Specification { link, ..Specification::new(format!("{response} ~ x * h + z {offset}"), family) };
+        let specification = Specification { link, weights: (seed % 2 == 1).then(|| "weight".into()), ..Specification::new(format!("{response} ~ x * h + z {offset}"), family) };
         let (model, mut draw) = (Regression::new(&table(rows, seed), &specification).unwrap(), uniform(seed + 1));
         let x: Vec<f64> = model.initial_point().iter().map(|x| x + draw() - 0.5).collect();
         let (mut left, mut estimate, mut scratch) = (x.clone(), x.clone(), vec![f64::NAN; 10_000]);

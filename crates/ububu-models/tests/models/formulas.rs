@@ -5,16 +5,10 @@ use serde_json::Value;
 use ububu_core::{Quantities, Target};
 use ububu_models::{Column, Derived, Distribution, Family, Link, Regression, Specification, Table};
 
-use crate::simulate::{refusal, table, uniform};
+use crate::simulate::{refusal, table, uniform, values};
 
 fn small() -> Table {
     Table::read(&include_bytes!("../../../../tests/reference/designs.csv")[..], None).unwrap()
-}
-
-fn values(quantities: &dyn Quantities, x: &[f64]) -> Vec<f64> {
-    let mut values = vec![0.0; quantities.names().len()];
-    quantities.evaluate(x, &mut values).unwrap();
-    values
 }
 
 fn gaussian(formula: &str) -> Specification {
@@ -107,6 +101,36 @@ fn default_priors_are_scaled_to_the_data() {
 }
 
 #[test]
+fn a_parameters_prior_wins_over_its_classs_in_any_order() {
+    let priors = |statements: &[&str]| {
+        let priors = statements.iter().map(|&text| text.into()).collect();
+        let model = Regression::new(
+            &table(60, 1),
+            &Specification { priors, ..gaussian("real ~ x + z + (x + z | g)") },
+        )?;
+        Ok::<_, ububu_core::Error>(Vec::from_iter(
+            model.priors().iter().map(|prior| prior.distribution.to_string()),
+        ))
+    };
+    let found = priors(&[
+        "x ~ cauchy(0, 1)",
+        "b ~ normal(0, 3)",
+        "sd ~ gamma(2, 1)",
+        "sd(z:g) ~ lognormal(0, 1)",
+        "cor(g, x:g) ~ lkj(2)",
+    ]);
+    let found = found.unwrap();
+    assert_eq!(found[1..3], ["cauchy(0, 1)", "normal(0, 3)"]);
+    assert_eq!(found[4..], ["gamma(2, 1)", "gamma(2, 1)", "lognormal(0, 1)", "lkj(2)", "lkj(2)", "lkj(2)"]);
+    for twice in [
+        ["b ~ normal(0, 1)", "coefficients ~ normal(0, 2)"],
+        ["cor(g, x:g) ~ lkj(2)", "cor(g, z:g) ~ lkj(3)"],
+    ] {
+        assert!(priors(&twice).unwrap_err().to_string().contains("already has a prior"));
+    }
+}
+
+#[test]
 fn predictions_use_the_training_scales_and_levels() {
     let model = Regression::new(&small(), &gaussian("y ~ scale(x) + a + offset(z) + (z | b)")).unwrap();
     let x: Vec<f64> = (0..model.dim()).map(|index| (index as f64).cos()).collect();
@@ -118,6 +142,7 @@ fn predictions_use_the_training_scales_and_levels() {
     for (text, cause) in [
         ("b,a,z,x\nv,huge,1,2\n", "'a' has the level 'huge' in row 1"),
         ("b,a,z,x\nw,top,1,2\n", "'b' has the level 'w' in row 1"),
+        ("b,a,z,x\nw,top,1,2\n", "--new-levels"),
         ("b,a,z,x\nv,top,NA,2\n", "'z' is missing in row 1"),
         ("b,a,z\nv,top,1\n", "no column 'x'"),
     ] {
@@ -181,7 +206,7 @@ fn bad_models_are_refused_with_the_cause() {
         (Specification::new("y ~ 0", Family::Poisson), "nothing to estimate"),
         (
             Specification { link: Some(Link::Probit), ..gaussian("y ~ x") },
-            "takes the link identity, not probit",
+            "takes the link identity or log, not probit",
         ),
         (Specification { prior_sd: Some(-1.0), ..gaussian("y ~ x") }, "it is -1"),
         (Specification { filter: Some("x > 9".into()), ..gaussian("y ~ x") }, "no row meets"),
@@ -189,8 +214,15 @@ fn bad_models_are_refused_with_the_cause() {
         (with_priors("sigmas ~ normal(0, 1)"), "did you mean 'sigma'?"),
         (with_priors("x ~ normal(0, -1)"), "must be positive"),
         (with_priors("x ~ exponential(1)"), "may be negative"),
-        (with_priors("sd(z:b) ~ cauchy(0, 1)"), "expected normal"),
-        (with_priors("cor(b,z:b) ~ normal(0, 1)"), "cannot be changed"),
+        (with_priors("sd(z:b) ~ weibull(1, 1)"), "expected normal"),
+        (with_priors("cor(b,z:b) ~ normal(0, 1)"), "correlation is lkj"),
+        (with_priors("cor ~ lkj(0.1)"), "from 0.5 to"),
+        (with_priors("sd ~ lkj(2)"), "cannot be lkj"),
+        (with_priors("sd ~ gamma(0.001, 0.001)"), "too near zero"),
+        (with_priors("threshold ~ normal(0, 1)"), "no coefficient or scale 'threshold'"),
+        (gaussian("y | cens(k) ~ x"), "`ububu::brm`"),
+        (gaussian("y | trials(k) ~ x"), "cbind(successes, failures)"),
+        (gaussian("y | weights(k) ~ x"), "--weights"),
     ];
     for (specification, cause) in cases {
         let message = refusal(&small(), &specification);
@@ -244,9 +276,9 @@ fn estimates_follow_the_rules_of_arithmetic() {
     }
 }
 
-const PIECES: [&str; 26] = [
+const PIECES: [&str; 33] = [
     "x", "z", "g", "h", "real", ".", "1", "0", "2", "+", "+", "-", "*", ":", "/", "^", "|", "(", ")", "log(",
-    "factor(", "offset(", "`", ",", "é", "~",
+    "factor(", "offset(", "`", ",", "é", "~", "poly(", "ns(", "bs(", "%in%", "ifelse(", "pi", "mean(",
 ];
 
 proptest! {

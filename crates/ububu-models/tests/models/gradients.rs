@@ -3,7 +3,7 @@
 use ndarray::{Array2, Axis, aview1, s};
 use proptest::prelude::*;
 use ububu_core::{Target, row};
-use ububu_models::{Family, Regression, Specification};
+use ububu_models::{Family, Link, Regression, Specification};
 
 use crate::simulate::{FAMILIES, table, uniform};
 
@@ -24,17 +24,40 @@ const RIGHT_SIDES: [&str; 12] = [
 
 fn model(family: usize, right: usize, rows: usize, seed: u64) -> Regression {
     let (family, link, response) = FAMILIES[family];
-    let right = if family == Family::Categorical {
-        ["1", "x * h + z", "x + g"][right % 3]
-    } else {
-        RIGHT_SIDES[right]
+    let right: String = match family {
+        Family::Categorical => {
+            ["1", "x * h + z", "x + g", "x + (1 | g)", "x + (z | g) + (1 | h)"][right % 5].into()
+        }
+        Family::Ordinal => RIGHT_SIDES[right]
+            .replace("0 + ", "")
+            .replace("factor(misses)", "factor(class)")
+            .replace("| misses", "| event"),
+        _ => RIGHT_SIDES[right].into(),
     };
     let mut specification =
         Specification { link, ..Specification::new(format!("{response} ~ {right}"), family) };
-    if family != Family::Categorical && right.starts_with('x') && seed % 2 == 1 {
-        specification.priors = vec!["x ~ student_t(3, 0.5, 2)".into(), "Intercept ~ normal(1, 4)".into()];
+    if right.starts_with('x') && seed % 2 == 1 {
+        let first = if family == Family::Ordinal { "threshold" } else { "Intercept" };
+        specification.priors = vec!["b ~ student_t(3, 0.5, 2)".into(), format!("{first} ~ normal(1, 4)")];
     }
+    if right.contains("z | ") && !right.contains("0 + (z") && seed % 5 == 1 {
+        specification.priors.extend(["cor ~ lkj(3)".into(), "sd ~ inv_gamma(3, 1)".into()]);
+    }
+    specification.weights = (seed % 3 == 1).then(|| "weight".into());
     Regression::new(&table(rows, seed), &specification).unwrap()
+}
+
+/// The families that have no sufficient statistics.
+fn summed_by_row() -> impl Strategy<Value = usize> {
+    (1..FAMILIES.len()).prop_filter("it has them", |&family| FAMILIES[family].0 != Family::Lognormal)
+}
+
+/// How far a test moves each coordinate. Further out, two of the families leave the range of numbers.
+fn reach(family: usize) -> f64 {
+    match FAMILIES[family] {
+        (Family::Gaussian, Some(Link::Log), _) | (Family::Beta, Some(_), _) => 0.1,
+        _ => 1.0,
+    }
 }
 
 pub fn at(model: &Regression, x: &[f64]) -> (f64, Vec<f64>) {
@@ -67,23 +90,29 @@ proptest! {
     #![proptest_config(crate::seeded(300))]
 
     #[test]
-    fn gradients_match_differences(family in 0..8usize, right in 0..RIGHT_SIDES.len(), rows in 100..700usize, seed in 0..1000u64) {
+    fn gradients_match_differences(family in 0..FAMILIES.len(), right in 0..RIGHT_SIDES.len(), rows in 100..700usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, rows, seed), uniform(seed + 1));
-        check_gradient(&model, &model.initial_point().iter().map(|x| x + 2.0 * draw() - 1.0).collect::<Vec<_>>());
+        check_gradient(&model, &model.initial_point().iter().map(|x| x + reach(family) * (2.0 * draw() - 1.0)).collect::<Vec<_>>());
     }
 
     #[test]
-    fn gradients_hold_at_extreme_predictors(family in 1..8usize, size in -1.0..1.0f64, seed in 0..1000u64) {
-        let model = model(family, 1, 70, seed);
-        // A Poisson mean overflows beyond 709, and the other links saturate long before 2000.
-        let reach = if FAMILIES[family].0 == Family::Poisson { 200.0 } else { 2000.0 };
+    fn gradients_hold_at_extreme_predictors(family in summed_by_row(), size in -1.0..1.0f64, seed in 0..1000u64) {
+        let model = model(family, 1, 70, 3 * seed);
+        // An exponential overflows beyond 709, and the other links saturate long before 2000. A beta density is flat
+        // once its mean underflows.
+        let reach = match (FAMILIES[family].0, model.link()) {
+            (Family::Beta, _) => 2.0,
+            (Family::NegativeBinomial, _) | (_, Link::Logit | Link::Probit) => 2000.0,
+            (Family::Poisson, _) => 200.0,
+            _ => 100.0,
+        };
         let mut x = model.initial_point();
         x[..2].fill(reach * size.powi(3));
         check_gradient(&model, &x);
     }
 
     #[test]
-    fn a_block_of_any_width_matches_single_points(family in 0..8usize, right in 0..RIGHT_SIDES.len(), width in 1..12usize, seed in 0..1000u64) {
+    fn a_block_of_any_width_matches_single_points(family in 0..FAMILIES.len(), right in 0..RIGHT_SIDES.len(), width in 1..12usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
         let points = Array2::from_shape_simple_fn((width, model.dim()), || draw() - 0.5);
         let (mut with, mut without, mut values) = (points.clone(), points.clone(), vec![0.0; width]);
@@ -97,9 +126,9 @@ proptest! {
     }
 
     #[test]
-    fn a_rough_gradient_is_near_the_exact_one_in_any_block(family in 1..8usize, right in 0..RIGHT_SIDES.len(), width in 1..40usize, seed in 0..1000u64) {
+    fn a_rough_gradient_is_near_the_exact_one_in_any_block(family in summed_by_row(), right in 0..RIGHT_SIDES.len(), width in 1..40usize, seed in 0..1000u64) {
         let (model, mut draw) = (model(family, right, 600, seed), uniform(seed + 1));
-        let points = Array2::from_shape_simple_fn((width, model.dim()), || 2.0 * draw() - 1.0);
+        let points = Array2::from_shape_simple_fn((width, model.dim()), || reach(family) * (2.0 * draw() - 1.0));
         let block = rough(&model, &points);
         for chain in 0..width {
             let exact = at(&model, row(&points, chain)).1;
@@ -124,7 +153,7 @@ fn relative_gap(one: &[f64], other: &[f64]) -> f64 {
 
 #[test]
 fn a_tall_model_that_is_summed_in_parts_has_the_right_derivatives() {
-    for (family, right) in (1..FAMILIES.len()).flat_map(|family| [(family, 1), (family, 4)]) {
+    for (family, right) in [1, 4, 5, 6, 7, 9, 19].into_iter().flat_map(|family| [(family, 1), (family, 4)]) {
         let model = model(family, right, 70_000, 2);
         let x = Vec::from_iter(model.initial_point().iter().map(|x| x + 0.1));
         check_gradient(&model, &x);
@@ -136,6 +165,10 @@ fn a_tall_model_that_is_summed_in_parts_has_the_right_derivatives() {
 #[test]
 fn hessians_match_differences() {
     for (family, rows) in (0..FAMILIES.len()).flat_map(|family| [(family, 90), (family, 50_000)]) {
+        // The Hessian takes a normal prior in place of the thresholds' heavy-tailed one.
+        if FAMILIES[family].0 == Family::Ordinal && rows < 1000 {
+            continue;
+        }
         let model = model(family, 1, rows, 2);
         let x: Vec<f64> = (0..model.dim()).map(|index| 0.3 * (index as f64).sin()).collect();
         let hessian = model.hessian(&x).unwrap().unwrap();

@@ -229,9 +229,9 @@ fn suggestions_are_slips_or_fuller_names() {
     let table = crate::simulate::table(99, 1);
     let with_prior = |formula, prior: &str| Specification { priors: vec![prior.into()], ..gaussian(formula) };
     for (specification, advice) in [
-        (gaussian("Surv(real) ~ x"), "the choices are"),
-        (gaussian("real ~ s(x)"), "the choices are"),
-        (gaussian("real ~ as.factor(x)"), "did you mean 'factor'?"),
+        (gaussian("Surv(real) ~ x"), "`ububu::brm`"),
+        (gaussian("real ~ tanh(x)"), "the choices are"),
+        (gaussian("real ~ as_factor(x)"), "did you mean 'factor'?"),
         (gaussian("real ~ cuont"), "did you mean 'count'?"),
         (
             with_prior("real ~ count + (count | g)", "sd(count) ~ exponential(1)"),
@@ -244,5 +244,5 @@ fn suggestions_are_slips_or_fuller_names() {
         assert!(message.contains(advice), "{message}");
     }
     assert_eq!("negbinomial".parse::<Family>().unwrap(), Family::NegativeBinomial);
-    assert!("gamma".parse::<Family>().unwrap_err().to_string().contains("the choices are"));
+    assert!("weibull".parse::<Family>().unwrap_err().to_string().contains("the choices are"));
 }

@@ -7,6 +7,8 @@ mod gradients;
 mod labels;
 mod large;
 mod mixed;
+mod predictions;
+mod responses;
 mod simulate;
 mod tables;
 

@@ -1,10 +1,13 @@
 //! Gaussian mixed models with uneven groups, and with signal from faint to huge.
 
+use std::f64::consts::TAU;
+
 use ububu_core::{Quantities, Stream, Target};
 use ububu_models::{Column, Distribution, Family, Regression, Specification, Table};
 
-use crate::densities::{log_jacobian, reported};
+use crate::densities::log_jacobian;
 use crate::gradients::{at, check_gradient};
+use crate::simulate::values;
 
 /// Two grouping factors, `a` and `b`, whose effects have these sds in units of sigma.
 #[derive(Clone, Copy, Debug)]
@@ -140,11 +143,11 @@ fn many_crossed_groups_are_nearly_standard_normal() {
         assert!(size < 0.4, "{layout:?}: {size}");
 
         let (start, effects) = (model.initial_point(), model.priors().len()..model.priors().len() + 200);
-        let centre = reported(&model, &start);
+        let centre = values(&model, &start);
         let mean_shift = |index: usize| {
             let mut x = start.clone();
             x[index] += 1.0;
-            let values = reported(&model, &x);
+            let values = values(&model, &x);
             effects.clone().map(|effect| values[effect] - centre[effect]).sum::<f64>() / 200.0
         };
         let sd = (0..2).chain(effects.clone()).map(|index| mean_shift(index).powi(2)).sum::<f64>().sqrt();
@@ -176,25 +179,22 @@ fn large_models_have_their_density_and_gradient() {
         let constants = [(); 3].map(|()| {
             let x = Vec::from_iter(model.initial_point().iter().map(|x| x + stream.normal()));
             check_gradient(&model, &x);
-            let (values, mut means) = (reported(&model, &x), vec![0.0; 900]);
+            let (values, mut means) = (values(&model, &x), vec![0.0; 900]);
             predictions.evaluate(&x, &mut means).unwrap();
             let get = |name: &str| values[names.iter().position(|known| known == name).unwrap()];
-            let normal = |value: f64, sd: f64| -0.5 * (value / sd).powi(2) - sd.ln();
+            let normal = |value: f64, sd: f64| -0.5 * (value / sd).powi(2) - (sd * TAU.sqrt()).ln();
             let residuals = y.as_numbers().unwrap().iter().zip(means).map(|(y, mean)| y - mean);
             let mut plain: f64 = residuals.map(|residual| normal(residual, get("sigma"))).sum();
             for (index, (name, &value)) in names.iter().zip(&values).enumerate() {
                 plain += match model.priors().get(index).map(|prior| prior.distribution) {
-                    Some(Distribution::Exponential { rate }) => -rate * value,
+                    Some(Distribution::Exponential { rate }) => rate.ln() - rate * value,
                     Some(_) => normal(value, 5.0),
                     None => normal(value, get(&format!("sd({})", name.split_once('[').unwrap().0))),
                 };
             }
-            at(&model, &x).0 - plain - log_jacobian(&model, &x)
+            at(&model, &x).0 + model.omitted_constant(&[]).unwrap() - plain - log_jacobian(&model, &x)
         });
-        assert!(
-            constants.iter().all(|constant| (constant - constants[0]).abs() < 1e-4),
-            "{right}: {constants:?}"
-        );
+        assert!(constants.iter().all(|constant| constant.abs() < 1e-4), "{right}: {constants:?}");
     }
 }
 
@@ -210,7 +210,7 @@ fn the_modes_of_a_contradicted_prior_are_offered() {
             &Specification { priors, ..Specification::new(formula, Family::Gaussian) },
         )
         .unwrap();
-        let slope = |x: &Vec<f64>| reported(&model, x)[1];
+        let slope = |x: &Vec<f64>| values(&model, x)[1];
         assert!((slope(&model.initial_point()) - 0.5).abs() < 0.15, "{formula}");
         assert!(model.other_starts().iter().any(|start| slope(start).abs() < 0.005), "{formula}");
     }

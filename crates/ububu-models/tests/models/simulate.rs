@@ -2,6 +2,7 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use ububu_core::Quantities;
 use ububu_models::{Column, Family, Link, Regression, Specification, Table};
 
 pub fn uniform(seed: u64) -> impl FnMut() -> f64 {
@@ -9,7 +10,8 @@ pub fn uniform(seed: u64) -> impl FnMut() -> f64 {
     move || generator.random()
 }
 
-/// Predictors `x` and `z`, factors `g` and `h`, and responses `real`, `event`, `count`, `misses` and `class`.
+/// Predictors `x` and `z`, factors `g` and `h`, and responses `real`, `event`, `count`, `misses`, `class`
+/// and `share`, and a `weight`.
 pub fn table(rows: usize, seed: u64) -> Table {
     let mut draw = uniform(seed);
     let mut column =
@@ -24,12 +26,14 @@ pub fn table(rows: usize, seed: u64) -> Table {
         ("class", column(&|row, u| if row < 3 { row as f64 } else { (3.0 * u).floor() })),
         ("g", Column::labels((0..rows).map(|row| format!("g{}", row % 11)))),
         ("h", Column::labels((0..rows).map(|row| ["a", "b", "c"][row % 3]))),
+        ("share", column(&|_, u| 0.01 + 0.9 * u * u)),
+        ("weight", column(&|_, u| 0.2 + 2.0 * u)),
     ])
     .unwrap()
 }
 
 /// Every family and link, with its response in [`table`].
-pub const FAMILIES: [(Family, Option<Link>, &str); 8] = [
+pub const FAMILIES: [(Family, Option<Link>, &str); 22] = [
     (Family::Gaussian, None, "real"),
     (Family::Bernoulli, None, "event"),
     (Family::Bernoulli, Some(Link::Probit), "event"),
@@ -38,9 +42,30 @@ pub const FAMILIES: [(Family, Option<Link>, &str); 8] = [
     (Family::Poisson, None, "count"),
     (Family::NegativeBinomial, None, "count"),
     (Family::Categorical, None, "class"),
+    (Family::Gaussian, Some(Link::Log), "real"),
+    (Family::Student, None, "real"),
+    (Family::Lognormal, None, "real"),
+    (Family::Gamma, None, "share"),
+    (Family::Beta, None, "share"),
+    (Family::Beta, Some(Link::Probit), "share"),
+    (Family::Beta, Some(Link::Cloglog), "share"),
+    (Family::Bernoulli, Some(Link::Cloglog), "event"),
+    (Family::Binomial, Some(Link::Cloglog), "cbind(count, misses)"),
+    (Family::ZeroInflatedPoisson, None, "count"),
+    (Family::ZeroInflatedNegativeBinomial, None, "count"),
+    (Family::Ordinal, None, "misses"),
+    (Family::Ordinal, Some(Link::Probit), "misses"),
+    (Family::Ordinal, Some(Link::Cloglog), "misses"),
 ];
 
 /// The message with which a model is refused.
 pub fn refusal(table: &Table, specification: &Specification) -> String {
     Regression::new(table, specification).err().expect("the model should be refused").to_string()
+}
+
+/// Some quantities at a point.
+pub fn values(quantities: &dyn Quantities, x: &[f64]) -> Vec<f64> {
+    let mut values = vec![0.0; quantities.names().len()];
+    quantities.evaluate(x, &mut values).unwrap();
+    values
 }
