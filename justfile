@@ -22,7 +22,11 @@ lint:
 python *options:
     .ci/python "$@"
 
-# Install the command, the crates and the Python package outside the checkout, and run the manual's examples.
+# Lint the R, check the package and run its manual. It needs CMDSTAN, and an R with brms, lintr and testthat.
+r:
+    .ci/r
+
+# Install the command, the crates and the Python and R packages outside the checkout, and run the manual's examples.
 package:
     .ci/package
 

@@ -53,6 +53,9 @@ pub struct Regression {
     /// The decimal mark, for a table that leaves it in doubt
     #[arg(long, value_name = "MARK", value_parser = one_of::<Decimal>(["point", "comma"]))]
     decimal: Option<Decimal>,
+    /// The labels, in order, of columns that hold the codes 1, 2, …, as in `{"dose": ["low", "high"]}`
+    #[arg(long, value_name = "FILE")]
+    codebook: Option<PathBuf>,
     /// A further spelling of a missing value, such as '#N/A' or -99; repeatable
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     missing: Vec<String>,
@@ -108,6 +111,7 @@ impl From<Regression> for Fit {
             specification,
             predict: regression.predict,
             decimal: regression.decimal,
+            codebook: regression.codebook,
         }
     }
 }

@@ -77,7 +77,7 @@ impl Task {
 /// The files that define a model.
 fn inputs(model: &mut Model) -> Vec<&mut PathBuf> {
     match model {
-        Model::Fit(fit) => fit.predict.iter_mut().chain([&mut fit.data]).collect(),
+        Model::Fit(fit) => fit.predict.iter_mut().chain(&mut fit.codebook).chain([&mut fit.data]).collect(),
         Model::Stan(stan) => stan.data.iter_mut().chain(&mut stan.init).chain([&mut stan.program]).collect(),
         Model::Example(Example::Football { data }) => vec![data],
         _ => Vec::new(),

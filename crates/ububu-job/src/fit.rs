@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use ububu::{Error, Fingerprint, Observer, Quantities, Result};
 use ububu_models::{Decimal, Departures, Regression, Specification, Table};
 
+use crate::codebook::Codebook;
 use crate::options::Subject;
 use crate::{Options, RegressionReport, Report};
 
@@ -24,6 +25,9 @@ pub struct Fit {
     pub predict: Option<PathBuf>,
     /// The decimal mark of both tables, where they leave it in doubt.
     pub decimal: Option<Decimal>,
+    /// A JSON file with the labels that the codes 1, 2, … stand for, in some columns of both tables.
+    #[serde(default, serialize_with = "crate::paths::lossy_option", skip_serializing_if = "Option::is_none")]
+    pub codebook: Option<PathBuf>,
 }
 
 impl Fit {
@@ -33,8 +37,14 @@ impl Fit {
         }
         observer.phase("reading");
         let open = |path: &PathBuf| read_table(path, self.decimal, options);
-        let new_rows = self.predict.as_ref().map(open).transpose()?;
-        fit(open(&self.data)?, &self.specification, new_rows, options, observer)
+        let mut new_rows = self.predict.as_ref().map(open).transpose()?;
+        let mut table = open(&self.data)?;
+        if let Some(codebook) = self.codebook.as_deref().map(Codebook::open).transpose()? {
+            codebook.check_names(&table)?;
+            table = codebook.decode(&table)?;
+            new_rows = new_rows.map(|rows| codebook.decode(&rows)).transpose()?;
+        }
+        fit(table, &self.specification, new_rows, options, observer)
     }
 }
 

@@ -14,6 +14,7 @@
 //! # Ok::<(), ububu::Error>(())
 //! ```
 
+mod codebook;
 mod draws;
 mod example;
 mod fit;

@@ -1,14 +1,43 @@
-//! Columns of NumPy arrays as a table.
+//! A path, or columns of NumPy arrays, as a table.
+
+use std::path::PathBuf;
 
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
-use ububu_models::{Column, Table};
+use ububu_job::Options;
+use ububu_models::{Column, Decimal, Table};
 
 use crate::report::exception;
 
+/// A table in a file or in memory.
+pub enum Source {
+    File(PathBuf),
+    Table(Table),
+}
+
+impl<'py> FromPyObject<'_, 'py> for Source {
+    type Error = PyErr;
+
+    fn extract(source: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match source.extract() {
+            Ok(path) => Ok(Self::File(path)),
+            Err(_) => table(source.py(), source.extract()?).map(Self::Table),
+        }
+    }
+}
+
+impl Source {
+    pub fn read(self, decimal: Option<Decimal>, options: &Options) -> ububu::Result<Table> {
+        match self {
+            Self::File(path) => ububu_job::read_table(&path, decimal, options),
+            Self::Table(table) => Ok(table),
+        }
+    }
+}
+
 /// A column as `ububu._frames` encodes it.
 #[derive(FromPyObject)]
-pub enum Encoded<'py> {
+enum Encoded<'py> {
     Numbers(PyReadonlyArray1<'py, f64>),
     /// Truth values as 0 and 1, or −1 where one is missing.
     Logical(PyReadonlyArray1<'py, i8>),
@@ -19,7 +48,7 @@ pub enum Encoded<'py> {
 }
 
 /// Named columns.
-pub type Columns<'py> = Vec<(String, Encoded<'py>)>;
+type Columns<'py> = Vec<(String, Encoded<'py>)>;
 
 impl Encoded<'_> {
     fn column(self) -> Column {
@@ -43,7 +72,7 @@ impl Encoded<'_> {
 }
 
 /// Copies the columns, so that Python may change its own while the engine runs.
-pub fn table(py: Python<'_>, columns: Columns<'_>) -> PyResult<Table> {
+fn table(py: Python<'_>, columns: Columns<'_>) -> PyResult<Table> {
     let columns =
         columns.into_iter().map(|(name, encoded)| py.check_signals().map(|()| (name, encoded.column())));
     Table::from_columns(columns.collect::<PyResult<Vec<_>>>()?).map_err(exception)

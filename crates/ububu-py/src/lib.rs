@@ -8,6 +8,7 @@ mod density;
 mod frame;
 mod interpreted;
 mod keywords;
+mod pointwise;
 mod report;
 mod watch;
 
@@ -16,9 +17,10 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use ububu::Fingerprint;
 use ububu_job::{Fit, Job, Model, Options};
-use ububu_models::{Decimal, Specification, Table};
+use ububu_models::{Decimal, Specification};
 
 use density::{Density, Posterior};
+use frame::Source;
 use keywords::{Keywords, settings};
 use report::exception;
 use watch::{Outcome, Watcher, run_apart, run_here};
@@ -26,27 +28,13 @@ use watch::{Outcome, Watcher, run_apart, run_here};
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{compiled::catch, destination, estimate, fit, report::Report, stan, validate, write};
+    use super::{
+        compiled::catch, destination, estimate, fit, pointwise::pointwise, report::Report, stan, validate,
+        write,
+    };
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
-}
-
-/// A table in a file or in memory.
-enum Source {
-    File(PathBuf),
-    Table(Table),
-}
-
-impl<'py> FromPyObject<'_, 'py> for Source {
-    type Error = PyErr;
-
-    fn extract(source: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        match source.extract() {
-            Ok(path) => Ok(Self::File(path)),
-            Err(_) => frame::table(source.py(), source.extract()?).map(Self::Table),
-        }
-    }
 }
 
 #[pyfunction]
@@ -61,10 +49,7 @@ fn fit(
     let (specification, options): (Specification, Options) = (settings(specification)?, settings(options)?);
     let decimal: Option<Decimal> = decimal.map(str::parse).transpose().map_err(exception)?;
     run_apart(show, move |watcher| {
-        let table = |source| match source {
-            Source::File(path) => ububu_job::read_table(&path, decimal, &options),
-            Source::Table(table) => Ok(table),
-        };
+        let table = |source: Source| source.read(decimal, &options);
         let (data, predict) = match (data, predict) {
             (Source::File(data), None) => (data, None),
             (Source::File(data), Some(Source::File(predict))) => (data, Some(predict)),
@@ -74,7 +59,8 @@ fn fit(
             }
         };
         // With files alone, the result can record the whole job.
-        Job { model: Model::Fit(Fit { data, specification, predict, decimal }), options }.run(watcher)
+        Job { model: Model::Fit(Fit { data, specification, predict, decimal, codebook: None }), options }
+            .run(watcher)
     })
 }
 

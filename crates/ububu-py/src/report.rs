@@ -2,9 +2,14 @@
 
 use std::path::PathBuf;
 
+use numpy::{PyArray1, PyArray2, PyArray3, PyArrayMethods, PyReadonlyArray2, PyReadonlyArray3};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOSError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use ububu::Error;
+use ububu_job::DrawTable;
+
+/// The names, the values as chains × draws × names, and the log densities as chains × draws.
+type Draws<'py> = (Vec<String>, Bound<'py, PyArray3<f64>>, Bound<'py, PyArray2<f64>>);
 
 /// What `ububu.Result` wraps.
 #[pyclass(frozen, module = "ububu._native")]
@@ -31,6 +36,34 @@ impl Report {
     /// Why the last checkpoint or the plan could not be written.
     fn unsaved(&self) -> Option<String> {
         self.0.estimates.unsaved.clone()
+    }
+
+    fn shortfall(&self) -> Option<&str> {
+        self.0.shortfall()
+    }
+
+    fn draws<'py>(&self, py: Python<'py>) -> PyResult<Option<Draws<'py>>> {
+        let Some(DrawTable { names, chains, values, log_density }) = &self.0.draws else { return Ok(None) };
+        let length = log_density.len() / chains;
+        let values =
+            PyArray1::from_iter(py, values.iter().copied()).reshape([*chains, length, names.len()])?;
+        Ok(Some((names.clone(), values, PyArray1::from_slice(py, log_density).reshape([*chains, length])?)))
+    }
+
+    /// The same report with what `draws` gave, which its JSON does not hold.
+    fn with_draws(
+        &self,
+        names: Vec<String>,
+        values: PyReadonlyArray3<'_, f64>,
+        log_density: PyReadonlyArray2<'_, f64>,
+    ) -> PyResult<Self> {
+        let (values, log_density) = (values.as_array(), log_density.as_array());
+        let values = values.to_shape((log_density.len(), names.len()));
+        let values = values.map_err(|error| PyValueError::new_err(error.to_string()))?.into_owned();
+        let (chains, log_density) = (log_density.nrows(), log_density.iter().copied().collect());
+        let mut report = self.0.clone();
+        report.draws = Some(DrawTable { names, chains, values, log_density });
+        Ok(Self(report))
     }
 
     fn to_json(&self) -> String {

@@ -36,4 +36,5 @@ def assert_right(result: ububu.Result, first: str) -> None:
         quantity = result[first if name == "first" else name]
         assert abs(quantity.mean - right[name]) < 4 * quantity.se < 0.05 * quantity.sd, name
     assert abs(result["tau"].mean - wrong["tau"]) > 10 * result["tau"].se
+    assert abs(result.log_evidence - right["log_evidence"]) < 4 * result.log_evidence_se < 0.1
     assert result["is_wide"].is_probability

@@ -206,3 +206,16 @@ def test_another_type_is_an_error_only_if_it_is_used(build: Callable, value: obj
 def test_bad_data_is_named(data: object, error: type[Exception], message: str) -> None:
     with pytest.raises(error, match=message):
         ububu.fit("y ~ x", data)
+
+
+def test_weights_and_averages_are_those_of_the_command(
+    command: Callable[..., dict], loans: Path, tmp_path: Path
+) -> None:
+    frame = pd.read_csv(loans).head(6).assign(branch="unseen")
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    options = {"family": "student", "weights": "months", "new_levels": "zero", "average_by": "region"}
+    options |= {"average_weights": "age", "formula": "rate ~ age + (1 | branch)", "precision": 0.1, "seed": 1}
+    words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    expected = command("fit", loans, "--predict", "new.csv", *words)["quantities"]
+    assert ububu.fit(data=loans, predict=frame, **options).to_dict()["quantities"] == expected
+    assert expected[-1]["name"].startswith("average[")

@@ -36,7 +36,9 @@ def gamma() -> None:
 
 @pytest.fixture(scope="module")
 def result() -> ububu.Result:
-    return ububu.numpyro(hierarchy, (schools.ERRORS,), {"effects": schools.EFFECTS}, seed=1)
+    return ububu.numpyro(
+        hierarchy, (schools.ERRORS,), {"effects": schools.EFFECTS}, seed=1, draws=400, evidence=True
+    )
 
 
 def test_a_centred_hierarchy_agrees_with_quadrature(result: ububu.Result) -> None:
@@ -46,6 +48,7 @@ def test_a_centred_hierarchy_agrees_with_quadrature(result: ububu.Result) -> Non
 def test_sites_have_their_own_names_and_order(result: ububu.Result) -> None:
     assert list(result)[:4] == ["mu", "tau", "theta[0]", "theta[1]"]
     assert len(result) == 18
+    assert np.array_equal(result.draws["grid"][..., 1, 0], result.draws["theta[3]"])
     assert result["grid[1,0]"].mean == pytest.approx(result["theta[3]"].mean)
 
 

@@ -7,6 +7,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 import schools
+from scipy import stats
 
 import ububu
 from ububu import _pymc
@@ -29,7 +30,7 @@ def model() -> pm.Model:
 
 @pytest.fixture(scope="module")
 def result(model: pm.Model) -> ububu.Result:
-    return ububu.pymc(model, seed=1, threads=2)
+    return ububu.pymc(model, seed=1, threads=2, draws=400, evidence=True)
 
 
 def test_a_centred_hierarchy_agrees_with_quadrature(result: ububu.Result) -> None:
@@ -40,6 +41,15 @@ def test_variables_have_their_own_names_and_order(result: ububu.Result) -> None:
     assert list(result)[:4] == ["mu", "tau", "theta[A]", "theta[B]"]
     assert len(result) == 18
     assert result["grid[1,0]"].mean == pytest.approx(result["theta[D]"].mean)
+
+
+def test_pymc_takes_the_draws(model: pm.Model, result: ububu.Result) -> None:
+    data = result.to_arviz()
+    assert data.posterior["theta"].dims == ("chain", "draw", "school")
+    assert np.array_equal(data.posterior["grid"][..., 1, 0], data.posterior["theta"].sel(school="D"))
+    pm.compute_log_likelihood(data, model=model, progressbar=False)
+    expected = stats.norm.logpdf(schools.EFFECTS, result.draws["theta"], schools.ERRORS)
+    assert data.log_likelihood["y"].values == pytest.approx(expected)
 
 
 def test_one_thread_gives_the_same_numbers(model: pm.Model, result: ububu.Result) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
 from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal
@@ -15,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _callbacks, _frames, _native
 from ._callbacks import Compiled
 from ._density import Density, called, job
+from ._draws import Origin
 from ._extras import require
 from ._options import Options, Path, checked, encoded, listed
 from ._result import Result
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from ._frames import Data
+    from ._native import Source
 
 
 def fit(
@@ -34,10 +37,15 @@ def fit(
     *,
     family: str = "gaussian",
     link: str | None = None,
+    weights: str | None = None,
     where: str | None = None,
     prior: str | Iterable[str] | None = None,
     prior_sd: float | None = None,
     predict: Data | None = None,
+    new_levels: Literal["sample", "zero"] | None = None,
+    average: bool = False,
+    average_by: str | None = None,
+    average_weights: str | None = None,
     decimal: Literal["point", "comma"] | None = None,
     missing: str | Iterable[str] | None = None,
     labels: Literal["exact", "ignore-case"] | None = None,
@@ -49,12 +57,18 @@ def fit(
     Args:
         formula: The model in R's notation, such as `"y ~ x + log(z) + (1 | g)"`.
         data: A pandas or polars DataFrame, a dict of arrays or lists, or the path of a table.
-        family: `gaussian`, `bernoulli`, `binomial`, `poisson`, `negative-binomial` or `categorical`.
+        family: `gaussian`, `student`, `gamma`, `lognormal`, `beta`, `bernoulli`, `binomial`, `ordinal`,
+            `categorical`, `poisson`, `negative-binomial`, or one of the last two after `zero-inflated-`.
         link: The link, if not the family's usual one.
+        weights: A column that multiplies each row's log likelihood.
         where: Keep only the rows that meet a condition, such as `"earn > 0"`.
         prior: Priors on single parameters, such as `"x ~ normal(0, 5)"`.
         prior_sd: The sd of independent normal priors on the coefficients, in place of the scaled defaults.
         predict: New rows, whose expected responses are estimated too.
+        new_levels: Whether a new row's unseen group is drawn from the population, or has no effect.
+        average: Report the mean of the predictions, in place of each.
+        average_by: A column of `predict`, for each level of which that mean is taken.
+        average_weights: A column of `predict` that weighs its rows in that mean.
         decimal: The decimal mark of a file that leaves it in doubt.
         missing: Further spellings of a missing value, such as `"#N/A"` or `"-99"`.
         labels: Take every label as it stands, or merge those that differ only in case.
@@ -66,7 +80,12 @@ def fit(
         "formula": formula,
         "family": family,
         "link": link,
+        "weights": weights,
         "where": where,
+        "new_levels": new_levels,
+        "average": average,
+        "average_by": average_by,
+        "average_weights": average_weights,
         "priors": listed("prior", prior),
         "prior_sd": prior_sd,
         "missing": listed("missing", missing),
@@ -77,11 +96,17 @@ def fit(
     new_rows = None if predict is None else _frames.source(predict, "predict")
     if decimal is not None and not (isinstance(table, str) or isinstance(new_rows, str)):
         raise TypeError("decimal= is for a table in a file")
-    return run(
-        partial(_native.fit, table, new_rows, decimal, encoded(specification)),
-        settings,
-        inputs=[table, new_rows],
-    )
+    model = encoded(specification)
+    pointwise = None
+    if "draws" in settings:
+        pointwise = partial(_native.pointwise, _kept(table), new_rows and _kept(new_rows), decimal, model)
+    work = partial(_native.fit, table, new_rows, decimal, model)
+    return run(work, settings, inputs=[table, new_rows], origin=Origin(pointwise=pointwise))
+
+
+def _kept(rows: Source) -> Source:
+    """A table that a later change to the user's frame or working folder leaves alone."""
+    return os.path.abspath(rows) if isinstance(rows, str) else deepcopy(rows)
 
 
 def estimate(
@@ -131,7 +156,7 @@ def pymc(
     """
     settings = checked("pymc", options, pymc.__annotations__)
     program = _extra("pymc").compiled(model, dict(init or {}), listed("var_names", var_names))
-    return run(job(program, settings), settings)
+    return run(job(program, settings), settings, origin=Origin(program.variables))
 
 
 def numpyro(
@@ -159,7 +184,7 @@ def numpyro(
     program = _extra("numpyro").compiled(
         model, tuple(args), dict(kwargs or {}), dict(init or {}), listed("var_names", var_names)
     )
-    return run(job(program, settings), settings)
+    return run(job(program, settings), settings, origin=Origin(program.variables))
 
 
 def _extra(name: str) -> ModuleType:
@@ -174,7 +199,6 @@ def stan(
     *,
     init: Mapping[str, Any] | Path | None = None,
     generated: bool = False,
-    only: str | Iterable[str] | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Estimate the parameters and transformed parameters of a Stan program.
@@ -184,11 +208,10 @@ def stan(
         data: A dict of numbers, lists and arrays, or the path of a file in Stan's JSON format.
         init: Initial values for some or all of the parameters, in the same forms, on their constrained scale.
         generated: Whether to estimate the generated quantities too.
-        only: The only variables or elements to estimate, such as `"beta"` or `"M[2,1]"`.
         **options: See `Options`.
     """
     settings = checked("stan", options, stan.__annotations__)
-    model = {"program": os.fspath(program), "generated": generated, "only": listed("only", only)}
+    model = {"program": os.fspath(program), "generated": generated}
     model |= stan_values("data", data) | stan_values("init", init)
     return run(partial(_native.stan, encoded(model)), settings, inputs=[program, data, init])
 
@@ -202,5 +225,7 @@ def merge(results: Iterable[Result | Path]) -> Result:
     """Combine the shards of one job, given as results or as the paths of their JSON files, in any order."""
     if isinstance(results, (Result, str, os.PathLike)):
         raise TypeError("merge takes a list of results or paths")
+    results = list(results)
     parts = [part._report if isinstance(part, Result) else _native.Report.open(part) for part in results]
-    return announced(_native.Report.merge(parts))
+    origin = next((part._origin for part in results if isinstance(part, Result)), None)
+    return announced(_native.Report.merge(parts), origin)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ._density import Density
 
-# These five names exist only for type checkers.
+# These names exist only for type checkers.
 Column: TypeAlias = (
     NDArray[np.float64] | NDArray[np.int8] | tuple[list[str], NDArray[np.int64], str] | tuple[int, str]
 )
@@ -15,6 +15,8 @@ Source: TypeAlias = str | list[tuple[str, Column]]
 Keywords: TypeAlias = dict[str, str]
 Show: TypeAlias = Callable[[str, float | None], None]
 Outcome: TypeAlias = tuple[Report | None, BaseException | None]
+Draws: TypeAlias = tuple[list[str], NDArray[np.float64], NDArray[np.float64]]
+Pointwise: TypeAlias = tuple[str, list[int], NDArray[np.float64], NDArray[np.float64], NDArray[np.float64]]
 
 VERSION: str
 
@@ -27,6 +29,11 @@ class Report:
     @staticmethod
     def merge(parts: list[Report]) -> Report: ...
     def unsaved(self) -> str | None: ...
+    def shortfall(self) -> str | None: ...
+    def draws(self) -> Draws | None: ...
+    def with_draws(
+        self, names: list[str], values: NDArray[np.float64], log_density: NDArray[np.float64]
+    ) -> Report: ...
     def to_json(self) -> str: ...
     def to_csv(self) -> str: ...
     def to_html(self) -> str: ...
@@ -46,4 +53,7 @@ def fit(
     options: Keywords,
     show: Show,
 ) -> Outcome: ...
+def pointwise(
+    data: Source, predict: Source | None, decimal: str | None, specification: Keywords, report: Report
+) -> Pointwise: ...
 def estimate(density: Density, run_on_this_thread: bool, options: Keywords, show: Show) -> Outcome: ...

@@ -21,7 +21,8 @@ from numpyro.infer.util import initialize_model
 
 from ._callbacks import numerics
 from ._density import Function
-from ._program import Program, Variable, check_unknowns, chosen, coordinates, reported
+from ._program import Program, check_unknowns, chosen, coordinates, reported
+from ._variables import Variable
 
 Array: TypeAlias = Any
 Equation: TypeAlias = Any

@@ -29,6 +29,12 @@ class Options(TypedDict, total=False):
     """The estimator. The default is `"auto"`."""
     estimate: str | Iterable[str] | None
     """Further quantities, such as `"odds = exp(age)"`."""
+    only: str | Iterable[str] | None
+    """The only quantities or arrays to estimate, such as `"beta"` or `"M[2,1]"`. The draws still hold all."""
+    draws: int | bool | None
+    """The number of posterior draws to keep, over all chains. `True` is 4,000."""
+    evidence: bool | None
+    """Whether to estimate the log marginal likelihood."""
     confidence: float | None
     """The confidence of the Monte Carlo intervals. The default is 0.95."""
     interval: float | None

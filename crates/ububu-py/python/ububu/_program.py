@@ -2,32 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ._density import Density, Function, Reported
-
-
-@dataclass(frozen=True)
-class Variable:
-    """An array, whose elements are reported in row-major order."""
-
-    name: str
-    labels: Sequence[Sequence[Any]]
-    """Those of each axis."""
-    dims: Sequence[str | None] = ()
-    """The axes' names, if the model has any."""
-    may_jump: bool = False
-    is_indicator: bool = False
-
-    @property
-    def elements(self) -> list[str]:
-        """The name of each element, such as `M[0,1]` or `effect[north]`."""
-        if not self.labels:
-            return [self.name]
-        return [f"{self.name}[{','.join(map(str, index))}]" for index in itertools.product(*self.labels)]
+from ._variables import Variable
 
 
 @dataclass(frozen=True, kw_only=True)

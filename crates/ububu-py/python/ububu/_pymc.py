@@ -22,7 +22,8 @@ from pytensor.tensor.shape import Shape, Shape_i
 
 from ._callbacks import Compiled
 from ._density import Function
-from ._program import Program, Variable, check_unknowns, chosen, coordinates, reported
+from ._program import Program, check_unknowns, chosen, coordinates, reported
+from ._variables import Variable
 
 Tensor: TypeAlias = Any
 Node: TypeAlias = Any

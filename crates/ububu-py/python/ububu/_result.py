@@ -11,11 +11,13 @@ import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _native
+from ._draws import Draws, Origin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -87,10 +89,14 @@ class Result(Mapping[str, Quantity]):
     gradient_evaluations: int
     """The number of gradients, tuning included."""
     seconds: float
+    log_evidence: float | None
+    """The log marginal likelihood, if `evidence=True` asked for it and it can be trusted."""
+    log_evidence_se: float | None
+    """Its Monte Carlo standard error."""
 
-    def __init__(self, report: _native.Report) -> None:
-        self._report = report
-        record = self.to_dict()
+    def __init__(self, report: _native.Report, origin: Origin | None = None) -> None:
+        self._report, self._origin = report, origin or Origin()
+        record: dict[str, Any] = {"log_evidence": None, "log_evidence_se": None} | self.to_dict()
         for name in Result.__annotations__:
             setattr(self, name, record[name])
         self._interval: float = record["interval"]
@@ -102,7 +108,22 @@ class Result(Mapping[str, Quantity]):
         return Result(_native.Report.from_json(text))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Result.from_json, (self.to_json(),)
+        draws = self._report.draws()
+        return Result.from_json, (self.to_json(),), draws and (draws, self._origin)
+
+    def __setstate__(self, state: tuple[_native.Draws, Origin]) -> None:
+        draws, self._origin = state
+        self._report = self._report.with_draws(*draws)
+
+    @cached_property
+    def draws(self) -> Mapping[str, NDArray[np.float64]]:
+        """The draws that `draws=` asked for, by name. Unlike the means, they are not exactly unbiased."""
+        absence = self._verdict() or self._shortfall() or "there are no draws; ask for them with draws=4000"
+        return Draws(self._report, self._origin, absence)
+
+    def to_arviz(self) -> Any:  # noqa: ANN401
+        """The draws for ArviZ. A regression's come with all that `loo` and predictive checks need."""
+        return cast(Draws, self.draws)._to_arviz()
 
     @cached_property
     def _quantities(self) -> dict[str, Quantity]:
@@ -161,6 +182,11 @@ class Result(Mapping[str, Quantity]):
     def _verdict(self) -> str:
         """Why the result cannot be trusted, if that is so."""
         return "" if self.status == "ok" else f"{self.status}: {''.join(self.messages[-1:])}"
+
+    def _shortfall(self) -> str:
+        """What was asked for beside the estimates and refused, if anything, with the cause."""
+        shortfall = self._report.shortfall()
+        return f"{shortfall}: {''.join(self.messages[-1:])}" if shortfall else ""
 
     def _notes(self) -> list[str]:
         notes = [f"note: {message}" for message in self.messages]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import operator
 import os
 import secrets
@@ -13,12 +14,15 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from . import _native
 from ._options import encoded, listed
 from ._progress import Bar
 from ._result import Result, UnreliableWarning
 
 if TYPE_CHECKING:
+    from ._draws import Origin
     from ._native import Keywords, Outcome, Show
 
     Job = Callable[[Keywords, Show], Outcome]
@@ -30,13 +34,17 @@ _MOST_SHARDS = 100_000
 _FORMATS = ("json", "csv", "html")
 
 
-def run(job: Job, options: dict[str, Any], inputs: Iterable[object] = ()) -> Result:
+def run(
+    job: Job, options: dict[str, Any], inputs: Iterable[object] = (), origin: Origin | None = None
+) -> Result:
     """Run a job with options that are known and set. No path among its `inputs` may be overwritten."""
     executor, shards = options.pop("executor", None), options.pop("shards", None)
     bar = Bar(options.pop("progress", True))
     _refuse_clashes(options, inputs)
     files = {kind: options.pop(kind) for kind in _FORMATS if kind in options}
     options["estimates"] = listed("estimate", options.pop("estimate", None))
+    options["only"] = listed("only", options.pop("only", None))
+    options |= _draw_options(options.pop("draws", False))
     if executor is None and shards is not None:
         raise TypeError("shards= needs executor=; to run one part here, use shard=")
     keywords = encoded(options)
@@ -55,11 +63,21 @@ def run(job: Job, options: dict[str, Any], inputs: Iterable[object] = ()) -> Res
                 warnings.warn(cause, RuntimeWarning, stacklevel=3)
         error = error or next(iter(failures), None)
         if error is not None:
-            vars(error)["result"] = Result(report)
+            vars(error)["result"] = Result(report, origin)
     if error is not None:
         raise error
     assert report is not None
-    return announced(report, stacklevel=4)
+    return announced(report, origin, stacklevel=4)
+
+
+def _draw_options(draws: object) -> dict[str, Any]:
+    if isinstance(draws, (bool, np.bool_)):
+        return {"keep_draws": draws}
+    if not isinstance(draws, numbers.Integral):
+        raise TypeError(f"draws must be a whole number or True, but it is {draws!r:.200}")
+    if int(draws) < 1:
+        raise ValueError(f"draws must be positive, but it is {draws}")
+    return {"keep_draws": True, "draw_count": draws}
 
 
 def _write(report: _native.Report, files: Mapping[str, str | os.PathLike[str]]) -> list[OSError]:
@@ -85,13 +103,13 @@ def _refuse_clashes(options: dict[str, Any], inputs: Iterable[object]) -> None:
             raise ValueError(f"{name}= cannot write {path}, which is also {role}")
 
 
-def announced(report: _native.Report, stacklevel: int = 3) -> Result:
+def announced(report: _native.Report, origin: Origin | None = None, stacklevel: int = 3) -> Result:
     """The result, with a warning at the user's call if it cannot be trusted."""
-    result = Result(report)
+    result = Result(report, origin)
     if cause := report.unsaved():
         warnings.warn(cause, RuntimeWarning, stacklevel=stacklevel)
-    if result.status != "ok":
-        warnings.warn(result._verdict(), UnreliableWarning, stacklevel=stacklevel)
+    if verdict := result._verdict() or result._shortfall():
+        warnings.warn(verdict, UnreliableWarning, stacklevel=stacklevel)
     return result
 
 
