@@ -54,6 +54,10 @@ calibrate *options:
 families *options:
     cargo run --release -p ububu-tests --bin families -- "$@"
 
+# Measure the coverage of the evidence's interval on targets where it is known.
+evidence *options:
+    cargo run --release -p ububu-tests --bin evidence -- "$@"
+
 # Fit five textbook mixed models with each of 100 seeds. It needs the public data in ../shared.
 textbook *options:
     cargo run --release -p ububu-tests --bin textbook -- "$@"

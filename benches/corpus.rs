@@ -10,6 +10,8 @@ use ububu_benches::corpus::{self, Result, Rules, in_repository};
 enum Task {
     /// Time both sides.
     Race,
+    /// Test 4,000 draws against the references, and time both sides to an effective sample size of 2,000.
+    Draws,
     /// Only gather the corpus into the folder.
     Assemble,
     /// Only measure nuts-rs, into NAME.nuts.json.
@@ -70,6 +72,7 @@ fn run(options: &Options) -> Result<()> {
             let csv = options.csv.as_ref().map_or_else(|| folder.join("runs.csv"), in_repository);
             corpus::race(&entries()?, rules, &csv)
         }
+        Task::Draws => corpus::race_draws(&entries()?, rules),
         Task::Assemble => corpus::assemble(&folder),
         Task::Peer => corpus::measure_peer(&entries()?, rules),
         Task::References => corpus::write_references(&entries()?, rules.nuts_seconds, options.acceptance),

@@ -3,6 +3,7 @@
 mod accuracy;
 mod assemble;
 mod attempts;
+mod draws;
 mod generated;
 mod groups;
 mod peer;
@@ -11,6 +12,7 @@ mod reference;
 mod rules;
 
 pub use assemble::assemble;
+pub use draws::race_draws;
 pub use groups::scale_groups;
 pub use peer::measure_peer;
 pub use race::race;

@@ -6,6 +6,7 @@
 pub mod calibration;
 pub mod catalogue;
 pub mod data;
+pub mod evidence;
 pub mod families;
 pub mod generated;
 pub mod statistics;
@@ -17,4 +18,5 @@ pub mod truth;
 #[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/batch.md")]
+#[doc = include_str!("../../docs/draws.md")]
 struct Manual;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::time::Instant;
 
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, concatenate};
 use nuts_rs::{
     Chain, CpuLogpFunc, CpuMath, CpuMathError, DiagNutsSettings, HasDims, LogpError, LowRankNutsSettings,
     Settings,
@@ -13,8 +13,8 @@ use rand::RngExt;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use statrs::statistics::Statistics;
-use ububu::Target;
 use ububu::base::Stream;
+use ububu::{EffectiveSizes, Target};
 use ububu_tests::truth::names;
 
 use super::spread::{Sample, worst_error};
@@ -58,20 +58,28 @@ pub struct Budget {
     pub chain_seconds: f64,
 }
 
+/// One chain, which fails if it takes over `limit` CPU seconds.
+fn whole_chain(
+    target: &dyn Target,
+    metric: Metric,
+    seed: u64,
+    draws: usize,
+    limit: f64,
+) -> Result<Draws, String> {
+    let chain = match metric {
+        Metric::Diagonal => run_chain(target, DiagNutsSettings::default(), seed, draws, limit),
+        Metric::LowRank => run_chain(target, LowRankNutsSettings::default(), seed, draws, limit),
+    };
+    match chain {
+        Ok(chain) if chain.values.nrows() == draws => Ok(chain),
+        Ok(_) => Err(format!("a chain of nuts-rs took over {limit} CPU seconds")),
+        Err(error) => Err(format!("nuts-rs failed: {error}")),
+    }
+}
+
 /// Runs independent chains, one on each core at a time.
 pub fn time_nuts(target: &dyn Target, metric: Metric, budget: Budget) -> Result<Measured, String> {
-    let limit = budget.chain_seconds;
-    let run = |seed| {
-        let chain = match metric {
-            Metric::Diagonal => run_chain(target, DiagNutsSettings::default(), seed, DRAWS, limit),
-            Metric::LowRank => run_chain(target, LowRankNutsSettings::default(), seed, DRAWS, limit),
-        };
-        match chain {
-            Ok(chain) if chain.values.nrows() == DRAWS => Ok(chain),
-            Ok(_) => Err(format!("a chain of nuts-rs took over {limit} CPU seconds")),
-            Err(error) => Err(format!("nuts-rs failed: {error}")),
-        }
-    };
+    let run = |seed| whole_chain(target, metric, seed, DRAWS, budget.chain_seconds);
     let end = cpu_seconds() + budget.seconds;
     let seeds = (1..=budget.chains).take_while(|&seed| seed <= FEWEST_CHAINS || cpu_seconds() < end);
     let chains = seeds.par_bridge().map(run).collect::<Result<Vec<_>, _>>()?;
@@ -138,6 +146,20 @@ pub struct Measured {
 }
 
 impl Measured {
+    /// The CPU seconds in which one chain per core would warm up and reach this bulk and tail effective sample `size` in
+    /// every quantity. It is extrapolated from two fresh chains, each with `limit` CPU seconds.
+    pub fn seconds_to_size(&self, target: &dyn Target, size: f64, limit: f64) -> Result<f64, String> {
+        let run = |seed| whole_chain(target, self.metric, seed, DRAWS, limit);
+        let chains = [1, 2].into_par_iter().map(run).collect::<Result<Vec<_>, _>>()?;
+        let values = Vec::from_iter(chains.iter().map(|chain| chain.values.view()));
+        let sizes =
+            EffectiveSizes::of(&concatenate(Axis(0), &values).expect("the columns agree"), chains.len());
+        let warm_up =
+            rayon::current_num_threads() as f64 * average(&chains, |chain| chain.warm_up.cpu_seconds);
+        let sampling = chains.iter().map(|chain| chain.sampling.cpu_seconds).sum::<f64>();
+        Ok(warm_up + sampling * size / sizes.bulk.min(sizes.tail))
+    }
+
     /// The cost of one chain per core, each warming up and then drawing its share of what the precision needs.
     pub fn cost(&self, precision: f64) -> Cost {
         let Self { warm_up, sampling, .. } = self;

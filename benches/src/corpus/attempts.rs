@@ -8,9 +8,15 @@ use ububu::{Estimator, Observer, Status, Target};
 use super::Rules;
 use crate::compare::{Cost, Run, claimed_error, cost_of, error_of};
 
-struct TimeLimit {
+pub struct TimeLimit {
     start: Instant,
     seconds: f64,
+}
+
+impl TimeLimit {
+    pub fn new(seconds: f64) -> Self {
+        Self { start: Instant::now(), seconds }
+    }
 }
 
 impl Observer for TimeLimit {
@@ -45,7 +51,7 @@ impl Attempts {
     pub fn run(name: &str, target: &dyn Target, rules: &Rules) -> Self {
         let (mut answers, mut rows) = (Vec::new(), Vec::new());
         for seed in 1..=rules.seeds {
-            let limit = TimeLimit { start: Instant::now(), seconds: rules.time_limit };
+            let limit = TimeLimit::new(rules.time_limit);
             let estimator = Estimator::new(target).precision(rules.precision).seed(seed).observer(&limit);
             let row = Row { posterior: name.into(), precision: rules.precision, seed, ..Row::default() };
             match Run::time(&estimator.threads(rayon::current_num_threads())) {

@@ -47,6 +47,11 @@ impl Best {
         Ok(best.ok_or("nuts-rs finished with neither metric")?)
     }
 
+    /// The CPU seconds to a bulk and tail effective sample size, with this metric.
+    pub fn seconds_to_size(&self, posterior: &Posterior, size: f64, rules: &Rules) -> Result<f64> {
+        Ok(self.measured.seconds_to_size(posterior, size, rules.time_limit)?)
+    }
+
     pub fn cells(&self) -> String {
         let Cost { label, gradients, seconds, cpu_seconds, .. } = &self.cost;
         let Measured { chains, divergences, .. } = self.measured;

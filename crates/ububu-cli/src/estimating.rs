@@ -48,6 +48,9 @@ pub struct Estimating {
     /// The number of draws, over all chains and shards [default: 4000]
     #[arg(long, global = true, value_name = "N", allow_negative_numbers = true, help_heading = DRAWS)]
     draw_count: Option<usize>,
+    /// Add to a regression's draws each row's log likelihood and a predictive draw, as log_lik and y_rep
+    #[arg(long, global = true, help_heading = DRAWS)]
+    pointwise: bool,
     /// Estimate the log marginal likelihood, with its Monte Carlo error
     #[arg(long, global = true, help_heading = DRAWS)]
     evidence: bool,
@@ -92,6 +95,7 @@ impl From<Estimating> for Options {
             draws: given.draws,
             keep_draws: false,
             draw_count: given.draw_count,
+            pointwise: given.pointwise,
             evidence: given.evidence,
         }
     }

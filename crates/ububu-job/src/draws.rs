@@ -61,6 +61,9 @@ impl Options {
                 "a number of draws needs a file for them (--draws), or --evidence".into(),
             ));
         }
+        if self.pointwise && self.draws.is_none() {
+            return Err(Error::Input("--pointwise needs a file of draws (--draws)".into()));
+        }
         let files = self.draws.as_deref().map_or(1, |path| Draws::files(path).len());
         let unit = files * self.shard.map_or(1, Shard::count) as usize;
         let count = self.draw_count.or(self.wants_draws().then_some(Draws::COUNT));
@@ -90,7 +93,10 @@ impl Report {
 
     fn keep(&mut self, draws: &Draws, columns: &Columns<'_>, options: &Options) -> Result<()> {
         let (names, layout) = (columns.names(), Layout::of(self));
-        let leading = layout.leading.iter().chain(layout.series.iter().flat_map(|series| &series.members));
+        // Scales are more telling than the levels of a factor.
+        let mut leading = layout.leading;
+        leading.sort_by_key(|quantity| quantity.name.ends_with(']'));
+        let leading = leading.iter().chain(layout.series.iter().flat_map(|series| &series.members));
         let varied = leading.filter(|quantity| quantity.sd > 0.0 && !quantity.is_probability);
         let places = varied.filter_map(|quantity| names.iter().position(|name| *name == quantity.name));
         let places = Vec::from_iter(places.take(PLOTTED_QUANTITIES));

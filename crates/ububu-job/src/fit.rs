@@ -9,6 +9,7 @@ use ububu_models::{Decimal, Departures, Regression, Specification, Table};
 
 use crate::codebook::Codebook;
 use crate::options::Subject;
+use crate::pointwise::Pointwise;
 use crate::{Options, RegressionReport, Report};
 
 /// A regression on a file. A path of `-` is standard input.
@@ -112,6 +113,8 @@ pub fn fit(
     let legacy = data.clone().with_fields(&options.estimates).with_fields(&bare);
     let model = Regression::new(&table, specification)
         .map_err(|error| with_way_back(error, &legacy, &Departures::new(), options))?;
+    let observations = options.pointwise.then(|| model.observations(&table)).transpose()?;
+    let pointwise = observations.map(|observations| Pointwise { model: &model, observations });
     drop(table);
     let predictions = new_rows.map(|rows| model.predictions(&rows)).transpose();
     let predictions =
@@ -129,7 +132,8 @@ pub fn fit(
         rows: model.rows(),
         priors: model.priors().to_vec(),
     };
-    let subject = Subject { further, regression: Some(&regression), ..Subject::of(&model) };
+    let pointwise = pointwise.as_ref().map(|pointwise| pointwise as &dyn Quantities);
+    let subject = Subject { further, pointwise, regression: Some(&regression), ..Subject::of(&model) };
     let mut report =
         options.estimate_described(subject, data, &description, observer).map_err(
             |error| match departures {

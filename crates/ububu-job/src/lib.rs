@@ -24,6 +24,7 @@ mod only;
 mod options;
 mod page;
 mod paths;
+mod pointwise;
 mod report;
 mod spreadsheet;
 mod stan;

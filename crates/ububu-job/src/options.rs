@@ -78,6 +78,9 @@ pub struct Options {
     /// The number of draws, over all chains and shards. The default is 4,000.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub draw_count: Option<usize>,
+    /// Whether a regression's file of draws is to have each row's log likelihood and a predictive draw of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub pointwise: bool,
     /// Whether to estimate the log marginal likelihood.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub evidence: bool,
@@ -118,6 +121,12 @@ impl Options {
         observer: &dyn Observer,
     ) -> Result<Report> {
         let Subject { target, further, .. } = subject;
+        if self.pointwise && subject.pointwise.is_none() {
+            return Err(Error::Input(
+                "--pointwise is for regressions. A Stan program can give the same as generated quantities"
+                    .into(),
+            ));
+        }
         let derived = (!self.estimates.is_empty())
             .then(|| Derived::new(target, further, &self.estimates))
             .transpose()?;

@@ -47,7 +47,7 @@ mod warm_up;
 pub use diagnostics::{Defect, Diagnostics};
 pub use estimator::Estimator;
 pub use mcmc::biased;
-pub use mcmc::draws::{Columns, DrawReport, Draws};
+pub use mcmc::draws::{Columns, DrawReport, Draws, EffectiveSizes};
 pub use method::Method;
 pub use methods::{Control, Gradients, Langevin, Metropolis, Sampler, Uld};
 pub use persist::files::{check_writable, write_atomically};

@@ -3,6 +3,7 @@
 mod calibration;
 mod catalogue;
 mod engine;
+mod evidence;
 mod families;
 mod large;
 mod methods;

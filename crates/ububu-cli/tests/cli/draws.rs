@@ -43,6 +43,39 @@ fn a_regressions_draws_agree_with_its_estimates_under_names_that_stan_can_read()
 }
 
 #[test]
+fn a_regressions_evidence_and_pointwise_values_match_their_formulas() {
+    let (folder, x, y) = (Folder::new(), [1.0, 2.0, 4.0, 5.0, 7.0], [0.9, 3.1, 3.2, 7.5, 8.0]);
+    folder.write(
+        "a.csv",
+        format!("x,y\n{}", String::from_iter((0..5).map(|row| format!("{},{}\n", x[row], y[row])))),
+    );
+    let job =
+        "ububu fit a.csv --formula 'y ~ 0 + x' --prior 'x ~ normal(0, 2)' --prior 'sigma ~ exponential(0.5)'";
+    folder.run(&format!("{job} --seed 1 --evidence --draws d.csv --pointwise --json a.json"), 0);
+    let log_normal = |gap: f64, sd: f64| -0.5 * ((gap / sd).powi(2) + TAU.ln()) - sd.ln();
+
+    let joint = |slope: f64, sigma: f64| {
+        let likelihood: f64 = (0..5).map(|row| log_normal(y[row] - slope * x[row], sigma)).sum();
+        0.5 * (likelihood + log_normal(slope, 2.0) - 0.5 * sigma).exp()
+    };
+    let grid = (-400..400).flat_map(|i| (1..1000).map(move |j| (0.02 * f64::from(i), 0.02 * f64::from(j))));
+    let truth = grid.map(|(slope, sigma)| 0.02 * 0.02 * joint(slope, sigma)).sum::<f64>().ln();
+    let [value, error] =
+        ["log_evidence", "log_evidence_se"].map(|key| folder.json("a.json")[key].as_f64().unwrap());
+    assert!((value - truth).abs() < 4.0 * error && error < 0.02, "{value} ± {error} for {truth}");
+
+    let columns = columns(&folder.text("d.csv"));
+    let column = |name: &str| &columns.iter().find(|column| column.0 == name).unwrap().1;
+    let [slope, sigma, likelihood, drawn] = ["x", "sigma", "log_lik.4", "y_rep.4"].map(column);
+    let gap = |draw: usize, y: f64| y - slope[draw] * x[3];
+    assert!((0..4000).all(|draw| (likelihood[draw] - log_normal(gap(draw, y[3]), sigma[draw])).abs() < 1e-9));
+    let variance = (0..4000).map(|draw| (gap(draw, drawn[draw]) / sigma[draw]).powi(2)).sum::<f64>() / 4000.0;
+    assert!(columns.len() == 12 && (variance - 1.0).abs() < 4.0 * (2.0_f64 / 4000.0).sqrt(), "{variance}");
+    folder.refuse(&format!("{job} --pointwise"), "needs a file of draws");
+    folder.refuse(&format!("{GAUSSIAN} --draws d.csv --pointwise"), "is for regressions");
+}
+
+#[test]
 fn chains_and_shards_get_files_of_their_own_and_threads_change_no_byte() {
     let folder = Folder::new();
     for shard in 0..2 {

@@ -23,6 +23,13 @@ fn the_tutorial_runs() {
 }
 
 #[test]
+fn the_page_on_draws_runs() {
+    let folder = Folder::new();
+    assert!(folder.run(&blocks("docs/draws.md", "sh")[0], 0).0.contains("log evidence"));
+    assert!(folder.path("draws-4.csv").exists());
+}
+
+#[test]
 fn the_readmes_first_command_runs() {
     let command = blocks("README.md", "sh")[0].replace("cargo run --release --", "ububu");
     let (table, _) = Folder::new().run(&format!("cd '{}' && {command}", root().display()), 0);

@@ -187,3 +187,18 @@ fn an_unreliable_result_says_so_first_and_shows_no_numbers() {
     assert!(page.contains("Do not rely on this result") && !page.contains("<table"));
     assert_eq!(folder.text("a.csv").lines().count(), 1);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn the_plots_show_the_coefficients_the_effects_and_the_draws_needs_chromium() {
+    let folder = Folder::new();
+    let job = "ububu fit loans.csv --formula 'rate ~ age + (1 | branch)' --seed 1 --precision 0.05";
+    folder.run(&format!("{job} --draws d.csv --json a.json && ububu report a.json --html a.html"), 0);
+    let script = "const medians = texts('.whiskers title').map((text) => parseFloat(text.split(': ')[1]));
+        const seen = [texts('.forest span'), medians.length, medians.every((it, i) => !(it < medians[i - 1])),
+            all('.pairs svg').length, all('.pairs path')[0].getAttribute('d').split('M').length - 1];
+        type('search', 'sigma', 'input');
+        return [...seen, texts('.forest span'), all('#caterpillars svg').length];";
+    let expected = json!([["age", "sigma", "sd(branch)", ""], 24, true, 15, 400, ["sigma", ""], 0]);
+    assert_eq!(browse(&folder, "a.html", script), expected);
+}

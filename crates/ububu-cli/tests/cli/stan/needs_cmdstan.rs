@@ -312,3 +312,37 @@ fn a_diagonal_is_constant_and_a_count_has_whole_quantiles() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs CmdStan"]
+fn draws_hold_every_block_and_the_evidence_has_its_constants() {
+    let folder = Folder::new();
+    let (faults, years) = ([7, 2], [30.0, 25.0]);
+    let job = |planned: f64| {
+        let data = json!({"faults": faults, "years": years, "planned_years": planned});
+        let mut command = with_data(FAULTS[0], &data);
+        command.args(["--only", "ratio", "--evidence", "--draws"]).arg(folder.path("d.csv"));
+        (result(&mut command), crate::draws::columns(&folder.text("d.csv")))
+    };
+    let (found, columns) = job(10.0);
+    let header = Vec::from_iter(columns.iter().map(|column| column.0.as_str()));
+    assert_eq!(header, ["rate.1", "rate.2", "ratio", "better", "future_faults"]);
+    // The second rate is Gamma(4, 35), so the count is negative binomial.
+    let (counts, mean) = (&columns[4].1, 40.0_f64 / 35.0);
+    let error = (mean * (1.0 + 10.0 / 35.0) / 2000.0).sqrt();
+    assert!((counts.iter().sum::<f64>() / 4000.0 - mean).abs() < 4.0 * error);
+    // So is each count of faults, under the prior.
+    let term = |(count, years): (i32, f64)| {
+        let share = years / (years + 10.0);
+        (f64::from(count + 1) * share.powi(count) * (1.0 - share).powi(2)).ln()
+    };
+    let truth: f64 = faults.into_iter().zip(years).map(term).sum();
+    let [value, error] = ["log_evidence", "log_evidence_se"].map(|key| found[key].as_f64().unwrap());
+    assert!((value - truth).abs() < 4.0 * error && error < 0.01, "{value} ± {error} for {truth}");
+
+    // Stan cannot draw a Poisson count above 2³⁰.
+    let (found, columns) = job(1e10);
+    let failed = columns[4].1.iter().filter(|count| count.is_nan()).count();
+    assert!((1000..3000).contains(&failed) && columns[2].1.iter().all(|ratio| ratio.is_finite()));
+    assert!(found["messages"].to_string().contains("some draws are NaN"));
+}

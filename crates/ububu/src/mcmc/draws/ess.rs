@@ -1,6 +1,7 @@
 //! Bulk and tail effective sample sizes, from ranks and split chains (Vehtari, Gelman, Simpson, Carpenter and
 //! Bürkner, 2021), and the thinning that they call for.
 
+use ndarray::ArrayRef2;
 use statrs::distribution::{ContinuousCDF, Normal};
 use ububu_core::simd::dot;
 
@@ -15,25 +16,39 @@ const AIM: f64 = 0.15;
 /// Short lanes understate a long memory, so one round thins by no more than this.
 const MOST_FACTOR: u64 = 16;
 
+/// The least effective sample sizes of some quantities' draws.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Sizes {
+pub struct EffectiveSizes {
+    /// Of their ranks.
     pub bulk: f64,
+    /// Of their 5% and 95% quantiles.
     pub tail: f64,
 }
 
-impl Sizes {
-    pub fn of_independent(count: usize) -> Self {
+impl EffectiveSizes {
+    /// Over the columns of a `table` in which some `chains` of equal lengths stand end to end. Constants do not count.
+    ///
+    /// # Panics
+    /// If there is no chain, or a chain has fewer than four draws.
+    pub fn of(table: &ArrayRef2<f64>, chains: usize) -> Self {
+        assert!(chains > 0 && table.nrows() / chains >= 4, "each chain has at least four draws");
+        let ranking = Ranking::new(table.nrows(), chains);
+        let sizes = table.columns().into_iter().map(|column| ranking.sizes(column.iter().copied()));
+        sizes.fold(Self::of_independent(table.nrows()), Self::least)
+    }
+
+    pub(super) fn of_independent(count: usize) -> Self {
         Self { bulk: count as f64, tail: count as f64 }
     }
 
     /// A NaN, which a constant has, does not count.
-    pub fn least(self, other: Self) -> Self {
+    pub(super) fn least(self, other: Self) -> Self {
         Self { bulk: self.bulk.min(other.bulk), tail: self.tail.min(other.tail) }
     }
 }
 
 /// By how much more to thin `count` draws, were they autoregressive. It is 1 if they will do.
-pub(super) fn further_thinning(sizes: Sizes, count: usize) -> u64 {
+pub(super) fn further_thinning(sizes: EffectiveSizes, count: usize) -> u64 {
     let time = count as f64 / sizes.bulk.min(sizes.tail);
     if time - 1.0 <= (ENOUGH - 1.0) * (PRECISE_COUNT / count as f64).sqrt().max(1.0) {
         return 1;
@@ -56,7 +71,7 @@ impl Ranking {
         Self { scores: (0..2 * count - 1).map(score).collect(), chains }
     }
 
-    pub fn sizes(&self, series: impl Iterator<Item = f64>) -> Sizes {
+    pub fn sizes(&self, series: impl Iterator<Item = f64>) -> EffectiveSizes {
         let mut order = Vec::from_iter(series.zip(0..));
         order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         let (mut scores, mut rank) = (vec![0.0; order.len()], 0);
@@ -68,7 +83,7 @@ impl Ranking {
             let quantile = scores[order[(share * (order.len() - 1) as f64) as usize].1];
             self.size(scores.iter().map(|&score| f64::from(score <= quantile)).collect())
         };
-        Sizes { tail: tail(TAIL).min(tail(1.0 - TAIL)), bulk: self.size(scores.clone()) }
+        EffectiveSizes { tail: tail(TAIL).min(tail(1.0 - TAIL)), bulk: self.size(scores.clone()) }
     }
 
     /// Geyer's initial monotone sequence estimator, over the halves of the chains.
@@ -139,6 +154,6 @@ mod tests {
         series[100..130].fill(-3.0);
         assert!(ranking.sizes(series.into_iter()).tail < 1500.0);
         let constant = ranking.sizes([2.0; 4000].into_iter());
-        assert_eq!(Sizes::of_independent(4000).least(constant).tail, 4000.0);
+        assert_eq!(EffectiveSizes::of_independent(4000).least(constant).tail, 4000.0);
     }
 }

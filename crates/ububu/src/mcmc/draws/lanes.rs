@@ -7,7 +7,7 @@ use ububu_coupling::{MetropolisPairs, Side};
 use ububu_mlmc::{Job, Scheduler};
 use ububu_transport::Layer;
 
-use super::ess::{Ranking, Sizes};
+use super::ess::{EffectiveSizes, Ranking};
 use super::kernel::{Kernel, WIDTH};
 use super::{DrawReport, Draws, Step, chains_of};
 use crate::model::Model;
@@ -128,15 +128,15 @@ impl<'a> Lanes<'a> {
     }
 
     /// The least effective sample sizes of `count` records, over the density, the coordinates and the quantities.
-    pub fn effective_sizes(&self, count: usize, scheduler: &Scheduler<'_>) -> Result<Sizes> {
+    pub fn effective_sizes(&self, count: usize, scheduler: &Scheduler<'_>) -> Result<EffectiveSizes> {
         let (records, ranking) = (self.records(count), Ranking::new(count, chains_of(count)));
         let end = records[0].len();
         let sizes = scheduler.map((LOG_DENSITY..end).step_by(COLUMNS_PER_JOB), |first, _| {
             let columns = first..end.min(first + COLUMNS_PER_JOB);
             let sizes = columns.map(|column| ranking.sizes(records.iter().map(|record| record[column])));
-            Ok(sizes.fold(Sizes::of_independent(count), Sizes::least))
+            Ok(sizes.fold(EffectiveSizes::of_independent(count), EffectiveSizes::least))
         })?;
-        Ok(sizes.into_iter().fold(Sizes::of_independent(count), Sizes::least))
+        Ok(sizes.into_iter().fold(EffectiveSizes::of_independent(count), EffectiveSizes::least))
     }
 
     pub fn draws(&self, report: DrawReport) -> Draws {

@@ -15,6 +15,7 @@ mod lanes;
 mod report;
 
 pub use columns::Columns;
+pub use ess::EffectiveSizes;
 use ndarray::{Array2, ArrayRef2};
 use rand::RngExt;
 pub use report::DrawReport;
