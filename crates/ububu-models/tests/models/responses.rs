@@ -156,3 +156,22 @@ fn bad_responses_and_weights_are_refused_with_the_cause() {
     }
     assert!("weibull".parse::<Family>().unwrap_err().to_string().contains("`ububu::brm`"));
 }
+
+/// These coefficients are too many to whiten with the effects. If their own map grew with an sd in every direction,
+/// its Jacobian would feign a mode where that sd is huge.
+#[test]
+fn tight_data_with_many_coefficients_start_at_the_true_sds() {
+    for (family, seed) in [Family::Gaussian, Family::Gamma]
+        .into_iter()
+        .flat_map(|family| (1..5).map(move |seed| (family, seed)))
+    {
+        let formula = "real ~ x * g * h + (1 | misses) + (z | class)";
+        let specification = Specification { link: Some(Link::Log), ..Specification::new(formula, family) };
+        let model = Regression::new(&table(100, seed), &specification).unwrap();
+        let start = model.names().into_iter().zip(values(&model, &model.initial_point()));
+        // The log of the response has an sd of 0.1.
+        for (name, sd) in start.filter(|(name, _)| name.starts_with("sd(")) {
+            assert!(sd < 0.5, "{family}, seed {seed}: {name} is {sd}");
+        }
+    }
+}

@@ -16,6 +16,10 @@ use crate::regression::reparameterisation::ratios::Ratios;
 use crate::regression::reparameterisation::stretch::Stretch;
 use crate::regression::reparameterisation::whitening::{Law, Whitening};
 
+/// A direction of the coefficients grows with a variance if multiplying that by [`FAR`] adds this share of as much to it.
+const LEAST_GROWTH: f64 = 0.01;
+const FAR: f64 = 256.0;
+
 impl Density {
     /// Expands the likelihood about the parameters at `x`, and tells whether that can have changed the map.
     pub(crate) fn expand(&mut self, x: &[f64]) -> bool {
@@ -208,16 +212,29 @@ impl Density {
         let count = self.scales().start;
         let lower = linalg::cholesky(&self.covariance(x, 0..count)?)?;
         let inverse = linalg::invert_lower(&lower);
-        let growth = |&index: &usize| {
+        // The change in the whitened covariance when one variance is multiplied by `factor`.
+        let growth = |index: usize, factor: f64| {
             let mut wider = x.to_vec();
-            wider[index] += 0.5 * 2f64.ln();
+            wider[index] += 0.5 * factor.ln();
             let covariance = self.covariance(&wider, 0..count)?;
             Some(
                 linalg::product(&linalg::product(&inverse, &covariance), &inverse.t())
                     - Array2::<f64>::eye(count),
             )
         };
-        let growths: Vec<Array2<f64>> = components.iter().map(growth).collect::<Option<_>>()?;
+        let growths: Vec<Array2<f64>> =
+            components.iter().map(|&index| growth(index, 2.0)).collect::<Option<_>>()?;
+        // Under a curved likelihood, an sd also moves the rows' weights, and so every direction a little. That change
+        // levels off, so it is told from growth by looking further.
+        let still = |index: usize| match self.likelihood {
+            Likelihood::Rows(_) if self.sigma != Some(index) => {
+                let far = growth(index, FAR).and_then(|growth| linalg::symmetric_eigen(&growth));
+                far.map_or(0, |(values, _)| {
+                    values.iter().filter(|&&value| value < LEAST_GROWTH * FAR).count()
+                })
+            }
+            _ => 0,
+        };
         // One basis must serve all the scales, so favour the least certain.
         let mut blend = Array2::zeros((count, count));
         components
@@ -232,7 +249,9 @@ impl Density {
             // would outrun the true one, and feign a mode far out. So no share exceeds the eigenvalue of its rank.
             let mut ranked = Vec::from_iter(0..count);
             ranked.sort_by(|&a, &b| shares[a].total_cmp(&shares[b]));
-            for (direction, eigenvalue) in ranked.into_iter().zip(linalg::symmetric_eigen(growth)?.0) {
+            let mut eigenvalues = linalg::symmetric_eigen(growth)?.0;
+            eigenvalues[..still(index)].fill(0.0);
+            for (direction, eigenvalue) in ranked.into_iter().zip(eigenvalues) {
                 shares[direction] = shares[direction].min(eigenvalue).clamp(0.0, 1.0);
             }
             base -= &shares;
