@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use ububu_core::ndarray::ArrayRef2;
-use ububu_core::{Error, Result, Stream, require};
+use ububu_core::{Result, Stream, require};
 use ububu_mlmc::{Block, Hierarchy, Job, Merge};
 
 use crate::Meetings;
@@ -176,10 +176,7 @@ impl<K: CoupledKernel> Hierarchy for MeetingEstimator<K> {
                 break;
             }
             if time >= schedule.lag.saturating_add(schedule.patience) && met.contains(&false) {
-                let patience = schedule.patience;
-                return Err(Error::Unreliable(format!(
-                    "two coupled chains did not meet in {patience} iterations"
-                )));
+                return Err(Meetings::too_slow(schedule.patience));
             }
             job.spend(0)?;
             pairs.advance(&paces, block.stream)?;

@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 use ububu_core::ndarray::{Array2, ArrayRef2, Axis};
-use ububu_core::simd::dot;
+use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Stream, flat, flat_mut, row_mut};
+use ububu_dynamics::metropolis::States;
 
 /// The share of proposals that are widened, which keeps the weights in a longer tail bounded (Hesterberg, 1995).
 const DEFENSIVE_SHARE: f64 = 0.1;
@@ -13,6 +14,8 @@ const DEFENSIVE_SHARE: f64 = 0.1;
 pub struct Mixture {
     /// Each mode's share of the proposals, and its Gaussian in the target's coordinates. The shares add up to 1.
     pub modes: Vec<(f64, Reference)>,
+    /// Shares of the proposals that are instead unit normals about a point in a tail. They add up to less than 0.9.
+    pub tails: Vec<(f64, Vec<f64>)>,
 }
 
 /// A wide proposal's squared length lies about three of its sds further out.
@@ -26,21 +29,19 @@ impl Mixture {
         let dim = reference.dim();
         let mut draws = Array2::zeros((count, dim));
         stream.fill_normal(flat_mut(&mut draws));
-        for mut draw in draws.rows_mut().into_iter().filter(|_| stream.uniform() < DEFENSIVE_SHARE) {
-            draw *= widening(dim);
+        for draw in flat_mut(&mut draws).chunks_exact_mut(dim) {
+            let uniform = stream.uniform();
+            if uniform >= 1.0 - DEFENSIVE_SHARE {
+                draw.iter_mut().for_each(|z| *z *= widening(dim));
+            } else if let Some((_, centre)) = self.tails.get(pick(&self.tails, uniform)) {
+                add_scaled(draw, 1.0, centre);
+            }
         }
         if self.modes.is_empty() {
             return draws;
         }
-        let mut pick = |_| {
-            let mut left = stream.uniform();
-            let passed = self.modes.iter().take_while(|(share, _)| {
-                left -= share;
-                left >= 0.0
-            });
-            passed.count().min(self.modes.len() - 1)
-        };
-        let picks = Vec::from_iter((0..count).map(&mut pick));
+        let picks =
+            Vec::from_iter((0..count).map(|_| pick(&self.modes, stream.uniform()).min(self.modes.len() - 1)));
         for (index, (_, gaussian)) in self.modes.iter().enumerate() {
             let own = Vec::from_iter((0..count).filter(|&draw| picks[draw] == index));
             let points = gaussian.points_at(&draws.select(Axis(0), &own).as_standard_layout());
@@ -51,27 +52,49 @@ impl Mixture {
         reference.whiten(&draws)
     }
 
+    /// The logarithm of the target's density over the mixture's at each state, up to a constant.
+    pub fn log_weights(&self, reference: &Reference, states: &States) -> Vec<f64> {
+        let proposed = self.log_densities(reference, &states.position);
+        states.energy.iter().zip(proposed).map(|(energy, proposed)| -energy - proposed).collect()
+    }
+
     /// The log density at each whitened position, less that of N(0, I) at its mean.
     pub fn log_densities(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Vec<f64> {
         if self.modes.is_empty() {
-            return standard_log_densities(positions);
+            return self.standard_log_densities(positions);
         }
         let (points, mut sums) = (reference.points_at(positions), vec![f64::NEG_INFINITY; positions.nrows()]);
         for (share, gaussian) in &self.modes {
             let height = share.ln() + reference.log_volume() - gaussian.log_volume();
-            for (sum, own) in sums.iter_mut().zip(standard_log_densities(&gaussian.whiten(&points))) {
+            for (sum, own) in sums.iter_mut().zip(self.standard_log_densities(&gaussian.whiten(&points))) {
                 *sum = log_sum(*sum, height + own);
             }
         }
         sums
     }
+
+    fn standard_log_densities(&self, positions: &ArrayRef2<f64>) -> Vec<f64> {
+        let (dim, wide) = (positions.ncols(), widening(positions.ncols()));
+        let plain = (1.0 - DEFENSIVE_SHARE - self.tails.iter().map(|tail| tail.0).sum::<f64>()).ln();
+        let widened = DEFENSIVE_SHARE.ln() - dim as f64 * wide.ln();
+        let heights =
+            Vec::from_iter(self.tails.iter().map(|(share, centre)| share.ln() - 0.5 * dot(centre, centre)));
+        let log_density = |z: &[f64]| {
+            let tails = self.tails.iter().zip(&heights).map(|((_, centre), height)| height + dot(centre, z));
+            let half = 0.5 * dot(z, z);
+            log_sum(tails.fold(plain, log_sum) - half, widened - half / (wide * wide))
+        };
+        flat(positions).chunks_exact(dim).map(log_density).collect()
+    }
 }
 
-fn standard_log_densities(positions: &ArrayRef2<f64>) -> Vec<f64> {
-    let (dim, wide) = (positions.ncols(), widening(positions.ncols()));
-    let heights = [(-DEFENSIVE_SHARE).ln_1p(), DEFENSIVE_SHARE.ln() - dim as f64 * wide.ln()];
-    let halves = flat(positions).chunks_exact(dim).map(|z| 0.5 * dot(z, z));
-    halves.map(|half| log_sum(heights[0] - half, heights[1] - half / (wide * wide))).collect()
+/// The part in whose share a `uniform` number falls, or their number if it falls beyond them all.
+fn pick<T>(parts: &[(f64, T)], mut uniform: f64) -> usize {
+    let is_passed = |(share, _): &&(f64, T)| {
+        uniform -= share;
+        uniform >= 0.0
+    };
+    parts.iter().take_while(is_passed).count()
 }
 
 /// ln(eᵃ + eᵇ).

@@ -4,6 +4,7 @@
 //! [`MeetingEstimator`] runs two coupled copies of a Markov chain until they meet, which removes the bias of
 //! burn-in. Give it your own [`MarkovChain`], or blocks of pairs through [`CoupledKernel`].
 
+mod candidates;
 mod chain;
 pub mod couplings;
 mod estimator;

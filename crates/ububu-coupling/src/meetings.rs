@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use ububu_core::Error;
 use ububu_mlmc::{Merge, Sum};
 
 /// How long pairs took to meet. A time here is τ − L: the number of iterations that the two chains ran
@@ -14,6 +15,11 @@ impl Meetings {
     /// The meetings of a whole run.
     pub fn of<E>(sum: &Sum<(Self, E)>) -> Self {
         sum.extras().flat_map(|(_, (meetings, _))| meetings.counts()).collect()
+    }
+
+    /// The error for a pair that has not met within its `patience`.
+    pub fn too_slow(patience: u64) -> Error {
+        Error::Unreliable(format!("two coupled chains did not meet in {patience} iterations"))
     }
 
     /// Counts one more pair.

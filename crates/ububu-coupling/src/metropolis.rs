@@ -1,15 +1,16 @@
 use ububu_core::ndarray::Array2;
-use ububu_core::{Potential, Reference, Result, Stream, flat_mut, row};
-use ububu_dynamics::metropolis::{Leapfrog, Move, Proposal, States, Trajectory};
+use ububu_core::{Potential, Reference, Result, Stream, flat_mut, row, row_mut};
+use ububu_dynamics::metropolis::{Leapfrog, Move, States, Trajectory};
 
+use crate::candidates::Candidates;
 use crate::couplings::{reflection_maximal, synchronous};
 use crate::{Mixture, Pace, Side};
 
 /// A block of coupled Metropolis-adjusted chains.
 ///
-/// The two chains of a pair share their trajectory and the uniform number that accepts it. In an HMC move they
-/// also share their momentum, which draws them together. In a MALA or random-walk move their proposals have
-/// the reflection-maximal coupling, so they can meet. In a [jump](Self::jump) they share the proposal itself.
+/// The two chains of a pair share their trajectory and the uniform number that accepts it. Over several steps they
+/// also share their momentum, which draws them together. Proposals of one step have
+/// the reflection-maximal coupling, so the chains can meet. In a [jump](Self::jump) they share the proposal itself.
 pub struct MetropolisPairs {
     states: States,
     met: Vec<bool>,
@@ -20,11 +21,17 @@ pub struct MetropolisPairs {
     gap: Vec<f64>,
     /// The pairs whose two proposals are one point.
     meeting: Vec<usize>,
+    candidates: Candidates,
 }
 
 impl MetropolisPairs {
     /// Pairs that start at `states`, in which each leader's row is followed by its follower's.
     pub fn new(states: States) -> Self {
+        Self::with_proposals(states, 1)
+    }
+
+    /// The same, with this many proposals in each [jump](Self::jump).
+    pub fn with_proposals(states: States, proposals: usize) -> Self {
         let (chains, dim) = states.position.dim();
         Self {
             states,
@@ -35,6 +42,7 @@ impl MetropolisPairs {
             uniforms: vec![0.0; chains],
             gap: vec![0.0; dim],
             meeting: Vec::with_capacity(chains / 2),
+            candidates: Candidates::new(chains / 2, dim, proposals),
         }
     }
 
@@ -54,32 +62,60 @@ impl MetropolisPairs {
         self.met[pair]
     }
 
-    /// Makes one move of independent Metropolis for each pair at its pace. A pair takes one evaluation, and meets as
-    /// soon as both its chains accept.
+    /// Draws the proposals of these pairs' next jump, and returns the shares of each of the `chains` and then of its
+    /// pair's proposals in a mean over them all. That mean's expectation is the target's if the chain's is.
+    pub fn weigh(
+        &mut self,
+        chains: impl Iterator<Item = (usize, Side)> + Clone,
+        source: (&Mixture, &Reference),
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<Array2<f64>> {
+        self.candidates.renew(chains.clone().map(|(pair, _)| pair), source, stream, potential)?;
+        let present = source.0.log_weights(source.1, &self.states);
+        let uniforms = Vec::from_iter(self.met.iter().map(|_| stream.uniform()));
+        let mut shares = Array2::zeros((chains.clone().count(), 1 + self.candidates.slots.len()));
+        for (index, (pair, side)) in chains.enumerate() {
+            let own = present[2 * pair + usize::from(side == Side::Follower)];
+            self.candidates.shares(pair, own, uniforms[pair], row_mut(&mut shares, index));
+        }
+        Ok(shares)
+    }
+
+    /// One of the proposals that [`weigh`](Self::weigh) drew, and ∇U there.
+    pub fn proposal(&self, pair: usize, slot: usize) -> (&[f64], &[f64]) {
+        let (states, _) = &self.candidates.slots[slot];
+        (row(&states.position, pair), row(&states.gradient, pair))
+    }
+
+    /// Makes a move of independent Metropolis to each proposal in turn, for each pair at its pace. A pair takes one
+    /// evaluation for each, and meets as soon as both its chains accept.
     pub fn jump(
         &mut self,
-        (mixture, reference): (&Mixture, &Reference),
+        source: (&Mixture, &Reference),
         paces: &[Pace],
         stream: &mut Stream,
         potential: &mut dyn Potential,
     ) -> Result<()> {
-        let moving = Vec::from_iter((0..paces.len()).filter(|&pair| paces[pair] != Pace::Resting));
-        let proposals = States::new(mixture.draw(reference, moving.len(), stream), potential)?;
-        let proposed = mixture.log_densities(reference, &proposals.position);
-        let present = mixture.log_densities(reference, &self.states.position);
-        for (index, pair) in moving.into_iter().enumerate() {
-            let (weight, bar) = (-proposals.energy[index] - proposed[index], stream.uniform().ln());
-            let is_coupled = paces[pair] == Pace::Together && !self.met[pair];
-            let mut accepted = 0;
-            for chain in 2 * pair..=2 * pair + usize::from(is_coupled) {
-                // A chain outside the support takes any proposal.
-                let energy = self.states.energy[chain];
-                if energy == f64::INFINITY || bar < weight + energy + present[chain] {
-                    self.states.copy_chain(chain, &proposals, index);
-                    accepted += 1;
+        let moving = (0..paces.len()).filter(|&pair| paces[pair] != Pace::Resting);
+        self.candidates.renew(moving.clone(), source, stream, potential)?;
+        let mut present = source.0.log_weights(source.1, &self.states);
+        for pair in moving {
+            self.candidates.is_fresh[pair] = false;
+            for (proposals, log_weights) in &self.candidates.slots {
+                let is_coupled = paces[pair] == Pace::Together && !self.met[pair];
+                let (weight, bar, mut accepted) = (log_weights[pair], stream.uniform().ln(), 0);
+                for (chain, own) in
+                    (2 * pair..).zip(&mut present[2 * pair..=2 * pair + usize::from(is_coupled)])
+                {
+                    // A chain outside the support takes any proposal.
+                    if *own == f64::NEG_INFINITY || bar < weight - *own {
+                        self.states.copy_chain(chain, proposals, pair);
+                        (*own, accepted) = (weight, accepted + 1);
+                    }
                 }
+                self.met[pair] |= accepted == 2;
             }
-            self.met[pair] |= accepted == 2;
         }
         Ok(())
     }
@@ -110,7 +146,7 @@ impl MetropolisPairs {
                 continue;
             }
             self.trajectories.push((follower, trajectory));
-            if kind.proposal == Proposal::Hamiltonian {
+            if trajectory.steps > 1 {
                 synchronous(noise, partner);
                 continue;
             }

@@ -9,11 +9,14 @@ use ububu_core::{flat, flat_mut};
 
 use crate::Layer;
 use crate::atoms::{Atom, Hub};
+use crate::centring::Centring;
 use crate::elimination::Elimination;
 use crate::lanes::{LANES, Lanes, ZERO, add_product, gather, scatter, subtract_product, times};
 
 /// The most hubs of a layer.
 pub(crate) const MOST_HUBS: usize = 8;
+/// A pivot that is this many times smaller than its entry of Q has four digits left.
+const MOST_CANCELLATION: f64 = 1e12;
 
 /// A coordinate that the layer moves, with a typical value and conditional sd.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +40,8 @@ pub struct Conditional {
     pub(crate) elimination: Elimination,
     /// For each entry of the factor, the coefficient of each atom in Q or h.
     pub(crate) coefficients: Vec<f64>,
+    /// What then makes non-centred effects of some of the latent coordinates.
+    pub(crate) centring: Centring,
 }
 
 /// What one group of lanes keeps between the passes.
@@ -58,6 +63,11 @@ impl Conditional {
     /// The number of coordinates that it moves.
     pub fn moved(&self) -> usize {
         self.latents.len()
+    }
+
+    /// The multiplications of its factorisation, for each coordinate that it moves.
+    pub fn effort(&self) -> f64 {
+        self.elimination.updates() as f64 / self.latents.len() as f64
     }
 
     fn tape_length(&self) -> usize {
@@ -108,12 +118,14 @@ impl Conditional {
         }
     }
 
-    /// Whether Q is positive definite at the hubs of each row.
+    /// Whether Q is positive definite at the hubs of each row, by more than rounding.
     pub(crate) fn is_definite(&self, rows: &ArrayRef2<f64>) -> Vec<bool> {
         let mut verdicts = Vec::new();
         self.with_factors(rows, |_, Tape { signs, factor, .. }| {
+            let losses = self.elimination.cancellations(factor);
             verdicts.extend((0..LANES).map(|lane| {
                 signs.iter().all(|sign| sign[lane] > 0.0)
+                    && losses.iter().all(|loss| loss[lane] < MOST_CANCELLATION)
                     && factor.iter().all(|entry| entry[lane].is_finite())
             }));
         });
@@ -158,10 +170,13 @@ impl Layer for Conditional {
                 }
             },
         );
+        self.centring.forward(rows, log_volumes, tape);
     }
 
     fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut [f64]) {
         let (dim, atoms) = (scores.ncols(), self.atoms.len());
+        let (tape, rest) = tape.split_at_mut(scores.nrows().next_multiple_of(LANES) * self.tape_length());
+        self.centring.pull_back(scores, rest);
         let tapes = tape.as_chunks_mut().0.chunks_exact_mut(self.tape_length());
         let mut room = vec![ZERO; self.elimination.entries() + self.latents.len() + atoms];
         let (by_entry, room) = room.split_at_mut(self.elimination.entries());
@@ -211,6 +226,7 @@ impl Layer for Conditional {
 
     fn inverse(&self, rows: &mut ArrayRef2<f64>) {
         let dim = rows.ncols();
+        self.centring.inverse(rows);
         self.with_factors(&rows.to_owned(), |group, Tape { factor, latents, .. }| {
             let points = flat_mut(rows).chunks_mut(LANES * dim).nth(group).expect("the group is the block's");
             for (column, latent) in self.latents.iter().enumerate().rev() {

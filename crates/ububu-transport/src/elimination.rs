@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::lanes::{Lanes, add_product, subtract_product, times};
+use crate::lanes::{Lanes, ZERO, add_product, subtract_product, times};
 
 /// Added to the size of each pivot, so that a matrix with a typical diagonal of 1 always has a factor.
 const LEAST_PIVOT: f64 = 1e-30;
@@ -56,6 +56,11 @@ impl Elimination {
         self.starts.len() - 1
     }
 
+    /// The multiplications of a factorisation.
+    pub fn updates(&self) -> usize {
+        self.updated.len()
+    }
+
     pub fn entries(&self) -> usize {
         self.rows.len()
     }
@@ -98,6 +103,18 @@ impl Elimination {
                 }
             }
         }
+    }
+
+    /// For each column of a `factor`, what was taken from its diagonal entry, over the pivot that was left.
+    pub fn cancellations(&self, factor: &[Lanes]) -> Vec<Lanes> {
+        let mut taken = vec![ZERO; self.dim()];
+        for column in 0..self.dim() {
+            let below = self.below(column);
+            let inverse = factor[below.start - 1];
+            taken[column] = times(taken[column], times(inverse, inverse));
+            below.for_each(|entry| add_product(&mut taken[self.row(entry)], factor[entry], factor[entry]));
+        }
+        taken
     }
 
     /// Turns derivatives with respect to the `factor` into those with respect to Q and h. On the diagonal they

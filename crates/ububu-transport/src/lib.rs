@@ -8,6 +8,7 @@
 //!   exact for a Gaussian mixed model, centred or not, and takes the funnel out of any other.
 
 mod atoms;
+mod centring;
 mod conditional;
 mod elimination;
 pub mod fit;
@@ -57,8 +58,8 @@ impl Transport {
     /// seven sds out, a funnel is left as it was. `margin` is the share of the range to leave out at each end.
     pub fn ranges(&self, margin: f64) -> Vec<(usize, RangeInclusive<f64>)> {
         let range = |hub: &atoms::Hub| {
-            let spline = self.marginals.splines.iter().find(|(coordinate, _)| *coordinate == hub.coordinate);
-            let preimage = |x: f64| spline.map_or(x, |(_, spline)| spline.inverse(x));
+            let spline = self.marginals.of(hub.coordinate);
+            let preimage = |x: f64| spline.map_or(x, |spline| spline.inverse(x));
             let margin = margin * (hub.high - hub.low);
             (
                 hub.coordinate,

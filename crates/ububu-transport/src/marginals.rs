@@ -10,6 +10,7 @@ use ububu_core::flat_mut;
 use ububu_core::simd::{ln, vectorized};
 
 use crate::Layer;
+use crate::lanes::{LANES, ZERO, add_product, gather, scatter};
 
 /// The knots lie this far apart, and evenly about zero. They reach 5¼ sds.
 const SPACING: f64 = 0.75;
@@ -87,21 +88,42 @@ impl Spline {
     /// The value at `y`, and the first and second derivatives.
     #[inline(always)]
     pub fn at(&self, y: f64) -> [f64; 3] {
+        self.at_each([y]).map(|[one]| one)
+    }
+
+    #[inline(always)]
+    fn at_each<const N: usize>(&self, y: [f64; N]) -> [[f64; N]; 3] {
         let end = REACH + 2.0 * SPACING;
-        let inside = y.clamp(-end, end);
-        let place = (inside + end) / SPACING;
-        let piece = (place as usize).min(KNOTS + 2);
-        let (t, controls) = (place - piece as f64, &self.controls[piece..piece + 6]);
-        let (mut value, mut slope, mut bend) = (0.0, 0.0, 0.0);
-        for weights in PIECE.iter().rev() {
-            // Differences keep the digits of a narrow spline that lies far from zero.
-            let coefficient: f64 = weights.iter().zip(controls).map(|(w, c)| w * (c - controls[2])).sum();
-            bend = bend * t + 2.0 * slope;
-            slope = slope * t + value;
-            value = value * t + coefficient * (1.0 / 120.0);
+        let (mut t, mut beyond, mut middle, mut controls) = ([0.0; N], [0.0; N], [0.0; N], [[0.0; N]; 6]);
+        for lane in 0..N {
+            let inside = y[lane].clamp(-end, end);
+            let place = (inside + end) * (1.0 / SPACING);
+            let piece = (place as u32 as usize).min(KNOTS + 2);
+            (t[lane], beyond[lane], middle[lane]) =
+                (place - piece as f64, y[lane] - inside, self.controls[piece + 2]);
+            for (k, controls) in controls.iter_mut().enumerate() {
+                // Differences keep the digits of a narrow spline that lies far from zero.
+                controls[lane] = self.controls[piece + k] - middle[lane];
+            }
         }
-        let slope = slope * (1.0 / SPACING);
-        [controls[2] + value + slope * (y - inside), slope, bend * (1.0 / (SPACING * SPACING))]
+        let [mut value, mut slope, mut bend] = [[0.0; N]; 3];
+        for weights in PIECE.iter().rev() {
+            for lane in 0..N {
+                let mut coefficient = 0.0;
+                for k in [0, 1, 3, 4, 5] {
+                    coefficient += weights[k] / 120.0 * controls[k][lane];
+                }
+                bend[lane] = bend[lane] * t[lane] + 2.0 * slope[lane];
+                slope[lane] = slope[lane] * t[lane] + value[lane];
+                value[lane] = value[lane] * t[lane] + coefficient;
+            }
+        }
+        for lane in 0..N {
+            slope[lane] *= 1.0 / SPACING;
+            bend[lane] *= 1.0 / (SPACING * SPACING);
+            value[lane] += middle[lane] + slope[lane] * beyond[lane];
+        }
+        [value, slope, bend]
     }
 
     /// The point that it takes to `x`.
@@ -131,8 +153,13 @@ pub struct Marginals {
 }
 
 impl Marginals {
+    /// A coordinate's spline, if it has one.
+    pub fn of(&self, coordinate: usize) -> Option<&Spline> {
+        self.splines.iter().find(|(own, _)| *own == coordinate).map(|(_, spline)| spline)
+    }
+
     pub(crate) fn tape_length(&self, width: usize) -> usize {
-        2 * width * self.splines.len()
+        2 * width.next_multiple_of(LANES) * self.splines.len()
     }
 }
 
@@ -142,23 +169,32 @@ impl Layer for Marginals {
         vectorized(
             #[inline(always)]
             || {
-                for (point, log_volume) in flat_mut(rows).chunks_exact_mut(dim).zip(log_volumes) {
+                for (points, log_volumes) in
+                    flat_mut(rows).chunks_mut(LANES * dim).zip(log_volumes.chunks_mut(LANES))
+                {
+                    let mut log_volume = ZERO;
                     for (coordinate, spline) in &self.splines {
-                        let [value, slope, bend] = spline.at(point[*coordinate]);
-                        point[*coordinate] = value;
-                        *log_volume += ln(slope);
-                        tape.extend_from_slice(&[slope, bend / slope]);
+                        let [value, slope, mut volume_slope] =
+                            spline.at_each(gather(points, dim, *coordinate));
+                        scatter(value, points, dim, *coordinate);
+                        for lane in 0..LANES {
+                            log_volume[lane] += ln(slope[lane]);
+                            volume_slope[lane] /= slope[lane];
+                        }
+                        tape.extend_from_slice([slope, volume_slope].as_flattened());
                     }
+                    log_volumes.iter_mut().zip(log_volume).for_each(|(sum, term)| *sum += term);
                 }
             },
         );
     }
 
     fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut [f64]) {
-        let (dim, mut tape) = (scores.ncols(), tape.as_chunks().0.iter());
-        for score in flat_mut(scores).chunks_exact_mut(dim) {
-            for (&(coordinate, _), [slope, volume_slope]) in self.splines.iter().zip(&mut tape) {
-                score[coordinate] = score[coordinate] * slope + volume_slope;
+        let (dim, mut tape) = (scores.ncols(), tape.as_chunks::<LANES>().0.as_chunks().0.iter());
+        for scores in flat_mut(scores).chunks_mut(LANES * dim) {
+            for (&(coordinate, _), &[slope, mut score]) in self.splines.iter().zip(&mut tape) {
+                add_product(&mut score, slope, gather(scores, dim, coordinate));
+                scatter(score, scores, dim, coordinate);
             }
         }
     }

@@ -7,6 +7,7 @@ use ububu_core::linalg::{cholesky, product};
 use ububu_core::{Stream, single};
 
 use crate::atoms::{Atom, Hub, Shape};
+use crate::centring::{Centring, Scale};
 use crate::conditional::Latent;
 use crate::elimination::Elimination;
 use crate::{Conditional, Layer, Marginals, Spline, Transport};
@@ -33,8 +34,17 @@ fn conditional(dim: usize, stream: &mut Stream) -> Conditional {
     let latent =
         |k| Latent { coordinate: dim - 1 - k, centre: stream.normal(), scale: 0.5 + stream.uniform() };
     let latents = (0..count).map(latent).collect();
-    let hubs = (0..HUBS).map(|coordinate| Hub { coordinate, centre: 0.2, low: -1.5, high: 1.5 }).collect();
-    Conditional { hubs, atoms, latents, elimination, coefficients }
+    let hubs =
+        Vec::from_iter((0..HUBS).map(|coordinate| Hub { coordinate, centre: 0.2, low: -1.5, high: 1.5 }));
+    let scale = |(hub, shape): (&Hub, Shape)| Scale {
+        coordinate: hub.coordinate,
+        shape: (shape, hub.centre),
+        range: Some(*hub),
+        effects: (HUBS + hub.coordinate..dim).step_by(3).collect(),
+    };
+    let shapes = [Shape::Exponential { rate: 0.5 }, Shape::Logistic { power: 1 }];
+    let centring = Centring(hubs.iter().zip(shapes).map(scale).collect());
+    Conditional { hubs, atoms, latents, elimination, coefficients, centring }
 }
 
 /// The spline of the logarithm of a gamma variable.

@@ -11,6 +11,9 @@ use ububu_transport::{Transport, Transported};
 /// The most coordinates, and the most quantities, that a model may have.
 const MAX_SIZE: usize = 10_000_000;
 
+/// The share of a hub's range, at each end, in which a transport has begun to level off.
+pub(crate) const MARGIN: f64 = 1.0 / 6.0;
+
 /// A target together with everything that is to be reported about it.
 pub(crate) struct Model<'a> {
     pub target: &'a dyn Target,
@@ -100,7 +103,7 @@ impl<'a> Model<'a> {
     pub fn within_range(&self, reference: &Reference, positions: Array2<f64>) -> Array2<f64> {
         let Some(transport) = self.transport else { return positions };
         let mut points = reference.points_at(&positions.as_standard_layout());
-        for (hub, range) in transport.ranges(1.0 / 6.0) {
+        for (hub, range) in transport.ranges(MARGIN) {
             points.column_mut(hub).mapv_inplace(|y| y.max(*range.start()).min(*range.end()));
         }
         reference.whiten(&points)

@@ -113,7 +113,7 @@ pub(crate) struct Attempt {
     pub diagnosis: Diagnosis,
 }
 
-/// Whether one Gaussian is so close that independent proposals from it beat any other method.
+/// Whether one Gaussian is so close that independent proposals from it make pairs meet at once.
 pub(crate) fn is_close(diagnostics: &Diagnostics, options: &Options) -> bool {
     let acceptance = diagnostics.independent_acceptance;
     // A force as large as the position shows tails that proposals miss, however often they are accepted.
@@ -125,13 +125,12 @@ pub(crate) fn is_close(diagnostics: &Diagnostics, options: &Options) -> bool {
 
 /// The method that `auto` tries first, and the one that it falls back on from UBUBU.
 pub(crate) fn choices(diagnostics: &Diagnostics, options: &Options) -> [Method; 2] {
-    if is_close(diagnostics, options) || diagnostics.separate_modes > 0 {
-        [Method::CoupledIndependent; 2]
-    } else if diagnostics.independent_acceptance.is_some_and(|acceptance| acceptance > options.negligible) {
-        [Method::Ububu, Method::CoupledIndependent]
-    } else {
-        [Method::Ububu, Method::CoupledHmc]
-    }
+    let has_modes = diagnostics.separate_modes > 0;
+    let can_jump =
+        diagnostics.independent_acceptance.is_some_and(|acceptance| acceptance > options.negligible);
+    let adjusted = if has_modes || can_jump { Method::CoupledIndependent } else { Method::CoupledHmc };
+    let is_cheaper = diagnostics.metropolis_cost.is_some_and(|cost| cost < options.ububu_cost);
+    [if has_modes || is_cheaper { adjusted } else { Method::Ububu }, adjusted]
 }
 
 /// The method to try after these failed `attempts`. `None` if the last failure stands.
@@ -159,9 +158,7 @@ pub(crate) fn notes(
     let reason = match failed {
         Some(attempt) => attempt.diagnosis.cause(written),
         None if diagnostics.separate_modes > 0 => "it can jump between modes".into(),
-        None if method == Method::CoupledIndependent => {
-            "the fitted approximation is close to the posterior".into()
-        }
+        None if method.is_metropolis() => "the fitted approximation is close to the posterior".into(),
         None => "the posterior is smooth, and chains on shared noise come together quickly".into(),
     };
     let modes = (diagnostics.separate_modes > 0).then(|| {
@@ -291,14 +288,15 @@ mod tests {
     }
 
     #[test]
-    fn choices_follow_the_acceptance() {
+    fn choices_follow_the_cost() {
         let accepting = |rate| Diagnostics { independent_acceptance: Some(rate), ..easy() };
+        let costing = |cost, rate| Diagnostics { metropolis_cost: Some(cost), ..accepting(rate) };
         for (diagnostics, expected) in [
             (easy(), [Ububu, CoupledHmc]),
-            (accepting(0.01), [Ububu, CoupledHmc]),
-            (accepting(0.3), [Ububu, CoupledIndependent]),
-            (accepting(0.8), [CoupledIndependent; 2]),
-            (Diagnostics { score_residual: Some(2.0), ..accepting(0.8) }, [Ububu, CoupledIndependent]),
+            (costing(30.0, 0.01), [Ububu, CoupledHmc]),
+            (costing(30.0, 0.3), [Ububu, CoupledIndependent]),
+            (costing(3.0, 0.8), [CoupledIndependent; 2]),
+            (costing(5.0, 0.01), [CoupledHmc; 2]),
             (Diagnostics { modes: 2, separate_modes: 1, ..accepting(0.01) }, [CoupledIndependent; 2]),
         ] {
             assert_eq!(choices(&diagnostics, &Options::default()), expected, "{diagnostics:?}");

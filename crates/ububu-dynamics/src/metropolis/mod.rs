@@ -4,6 +4,10 @@
 //! trajectory of one step, and the random walk is one step with the gradient clipped to zero. The clip only
 //! shapes the proposal: acceptance uses the true energy, so each kernel leaves the target exactly invariant,
 //! even if the gradient is wrong.
+//!
+//! A [`Move`] of HMC drifts by sin θ and kicks by 2 tan(θ/2), where the leapfrog takes θ for both. A step is then exactly
+//! a rotation by θ under N(0, I), so only a target's departure from that limits its size, and the dimension does not.
+//! This is split HMC (Shahbaba, Lan, Johnson and Neal, 2014), with kicks that also make it exact where U is flat.
 
 mod chains;
 
@@ -51,12 +55,21 @@ impl States {
         Ok(states)
     }
 
-    fn zeros(width: usize, dim: usize) -> Self {
+    /// Room for `width` chains.
+    pub fn zeros(width: usize, dim: usize) -> Self {
         Self {
             position: Array2::zeros((width, dim)),
             gradient: Array2::zeros((width, dim)),
             energy: vec![0.0; width],
         }
+    }
+
+    /// These chains alone.
+    #[must_use]
+    pub fn select(&self, chains: &[usize]) -> Self {
+        let mut selected = Self::zeros(chains.len(), self.position.ncols());
+        chains.iter().enumerate().for_each(|(to, &from)| selected.copy_chain(to, self, from));
+        selected
     }
 
     /// Overwrites one chain with one of `other`.
@@ -74,14 +87,21 @@ pub struct Trajectory {
     pub step_size: f64,
     /// The number of steps, at least 1.
     pub steps: u32,
-    /// Each component of the gradient is clipped to ± this.
-    clip: f64,
+    /// The momentum that a unit of gradient takes away in one step.
+    kick: f64,
+    /// Each component of the gradient is clipped to ± the first of these, plus the second times that of the position.
+    clip: (f64, f64),
 }
 
 impl Trajectory {
     /// A trajectory that uses the whole gradient.
     pub fn untamed(step_size: f64, steps: u32) -> Self {
-        Self { step_size, steps, clip: f64::INFINITY }
+        Self { step_size, steps, kick: step_size, clip: (f64::INFINITY, 0.0) }
+    }
+
+    /// Steps that each rotate N(0, I) by `angle`. The clip leaves that law's own gradient whole.
+    fn rotating(angle: f64, steps: u32) -> Self {
+        Self { step_size: angle.sin(), steps, kick: 2.0 * (0.5 * angle).tan(), clip: (2.0 / angle, 1.0) }
     }
 
     /// Randomised HMC's trajectory: untamed, with a geometric number of steps whose mean is at least 1.
@@ -93,7 +113,13 @@ impl Trajectory {
     /// The mean of the first step's end, in one coordinate. The step adds ε times the momentum to it.
     #[inline(always)]
     pub fn first_mean(&self, position: f64, gradient: f64) -> f64 {
-        position - 0.5 * self.step_size * self.step_size * gradient.clamp(-self.clip, self.clip)
+        position - 0.5 * self.step_size * self.kick * self.clipped(position, gradient)
+    }
+
+    #[inline(always)]
+    fn clipped(&self, position: f64, gradient: f64) -> f64 {
+        let limit = self.clip.0 + self.clip.1 * position.abs();
+        gradient.max(-limit).min(limit)
     }
 }
 
@@ -105,8 +131,10 @@ pub enum Proposal {
     RandomWalk,
     /// MALA, tamed.
     Langevin,
-    /// HMC, tamed, over a time drawn between 1 and 2.5. That suits a target whose scale is about 1.
+    /// Split HMC, tamed.
     Hamiltonian,
+    /// One step of that, which is the preconditioned Crank–Nicolson form of MALA (Cotter, Roberts, Stuart and White, 2013).
+    CrankNicolson,
 }
 
 /// A law of trajectories.
@@ -114,32 +142,55 @@ pub enum Proposal {
 pub struct Move {
     /// The kind of proposal.
     pub proposal: Proposal,
-    /// The largest ε. Each proposal draws its own from a range below this, so that a chain in a narrow place
+    /// The largest ε or θ. Each proposal draws its own from a range below this, so that a chain in a narrow place
     /// does not stick.
     pub step_size: f64,
+    /// About how long an HMC trajectory lasts.
+    #[serde(default = "quarter_period")]
+    pub duration: f64,
+}
+
+/// In this time N(0, I) forgets its start altogether.
+fn quarter_period() -> f64 {
+    std::f64::consts::FRAC_PI_2
 }
 
 impl Move {
+    /// The largest θ. The kick grows without limit towards π.
+    pub const MAX_ANGLE: f64 = 2.0;
     /// A tiny step size shortens the trajectory, and does not raise its cost without limit.
     const MAX_STEPS: f64 = 128.0;
+
+    /// A move whose duration suits a target with a scale of about 1.
+    pub fn new(proposal: Proposal, step_size: f64) -> Self {
+        Self { proposal, step_size, duration: quarter_period() }
+    }
 
     /// About the mean number of steps in a trajectory.
     pub fn mean_steps(&self) -> f64 {
         match self.proposal {
-            Proposal::Hamiltonian => (2.6 / self.step_size).clamp(1.0, Self::MAX_STEPS),
-            Proposal::RandomWalk | Proposal::Langevin => 1.0,
+            Proposal::Hamiltonian => {
+                (0.5 + 1.57 * self.duration / self.step_size).clamp(1.0, Self::MAX_STEPS)
+            }
+            Proposal::RandomWalk | Proposal::Langevin | Proposal::CrankNicolson => 1.0,
         }
     }
 
     /// Draws one chain's trajectory.
     pub fn draw(&self, stream: &mut Stream) -> Trajectory {
         let step_size = self.step_size * (0.2 + 0.8 * stream.uniform().sqrt());
-        let (steps, clip) = match self.proposal {
-            Proposal::RandomWalk => (1.0, 0.0),
-            Proposal::Langevin => (1.0, 2.0 / step_size),
-            Proposal::Hamiltonian => (((1.0 + 1.5 * stream.uniform()) / step_size).round(), 2.0 / step_size),
-        };
-        Trajectory { step_size, steps: steps.clamp(1.0, Self::MAX_STEPS) as u32, clip }
+        let (one_step, angle) = (Trajectory::untamed(step_size, 1), step_size.min(Self::MAX_ANGLE));
+        match self.proposal {
+            Proposal::RandomWalk => Trajectory { clip: (0.0, 0.0), ..one_step },
+            Proposal::Langevin => Trajectory { clip: (2.0 / step_size, 0.0), ..one_step },
+            Proposal::CrankNicolson => Trajectory::rotating(angle, 1),
+            Proposal::Hamiltonian => {
+                // No one frequency then returns to its start every time.
+                let time = self.duration * (0.75 + 0.6 * stream.uniform());
+                let steps = (time / angle).ceil().clamp(1.0, Self::MAX_STEPS);
+                Trajectory::rotating(angle.min(time / steps), steps as u32)
+            }
+        }
     }
 }
 
@@ -212,10 +263,10 @@ impl Leapfrog {
             #[inline(always)]
             || {
                 for ((position, momentum), ((_, trajectory), gradient)) in positions.zip(momenta).zip(lanes) {
-                    let Trajectory { step_size, clip, .. } = *trajectory;
+                    let trajectory = *trajectory;
                     for ((z, p), g) in position.iter_mut().zip(momentum).zip(gradient) {
-                        *p -= kick * step_size * g.max(-clip).min(clip);
-                        *z += drift * step_size * *p;
+                        *p -= kick * trajectory.kick * trajectory.clipped(*z, *g);
+                        *z += drift * trajectory.step_size * *p;
                     }
                 }
             },

@@ -7,7 +7,9 @@ use super::hessians::Hessians;
 use super::hubs::Hubs;
 use super::shapes::{LINE_POINTS, LINE_REACH};
 use super::skeleton::{Shaped, Skeleton};
-use super::{Pattern, Sample, Scores, hubs, shapes};
+use super::{Pattern, Sample, Scores, centring, hubs, scores_through, shapes};
+use crate::centring::Centring;
+use crate::conditional::MOST_HUBS;
 use crate::{Conditional, Transport};
 
 /// Budget: the typical points at which the Hessian is taken. Half as many again lie far out along a hub.
@@ -20,9 +22,8 @@ const EXACT_REACH: (f64, f64) = (30.0, 10.0);
 
 /// The layers worth trying, those that reach furthest last.
 ///
-/// Each is fitted at typical points. Once an `earlier` map can place points far out along its hubs, it is also fitted
-/// at those, which pays if its atoms can follow the Hessian so far. Hubs without exact shapes can add more noise than
-/// they take out, so there is also a layer without them, or with only the strongest.
+/// They are fitted in the target's own coordinates, unless a hub that has no exact shapes there turns out to scale some
+/// non-centred effects. From then on those are centred first.
 pub fn conditionals(
     sample: &Sample,
     earlier: &Transport,
@@ -30,19 +31,67 @@ pub fn conditionals(
     scores: &Scores<'_>,
     stream: &mut Stream,
 ) -> Result<Vec<Conditional>> {
+    let mut earlier = earlier.clone();
+    let mut centring =
+        earlier.conditional.as_mut().map(|layer| std::mem::take(&mut layer.centring)).unwrap_or_default();
+    if centring.0.is_empty() {
+        let (layers, inexact) = fitted(sample, &earlier, &[], pattern, scores, stream)?;
+        centring = centring::find(&inexact, sample, pattern, scores)?;
+        if centring.0.is_empty() {
+            return Ok(layers);
+        }
+        // A model that has one such scale may well have others, too weak to be hubs yet.
+        let dense = (0..pattern.is_dense.len()).filter(|i| pattern.is_dense[*i] && !inexact.contains(i));
+        centring =
+            centring::find(&Vec::from_iter(inexact.iter().copied().chain(dense)), sample, pattern, scores)?;
+        centring.0.truncate(MOST_HUBS);
+        earlier = Transport::default();
+    }
+    centring.0.iter_mut().for_each(|scale| scale.range = None);
+    let scales = Vec::from_iter(centring.0.iter().map(|scale| scale.coordinate));
+    let centred = |points: &ArrayRef2<f64>| scores_through(&centring, points, scores);
+    let (layers, _) = fitted(&sample.pulled_back(&centring), &earlier, &scales, pattern, &centred, stream)?;
+    Ok(layers.into_iter().filter_map(|layer| with_centring(layer, centring.clone())).collect())
+}
+
+/// `None` if the layer does not follow every scale, and so would leave a funnel that the model did not have.
+fn with_centring(layer: Conditional, mut centring: Centring) -> Option<Conditional> {
+    for scale in &mut centring.0 {
+        scale.range = Some(*layer.hubs.iter().find(|hub| hub.coordinate == scale.coordinate)?);
+    }
+    Some(Conditional { centring, ..layer })
+}
+
+/// Layers whose hubs include these `scales`, and the hubs that have no exact shapes.
+///
+/// Each is fitted at typical points. Once an `earlier` map can place points far out along its hubs, it is also fitted
+/// at those, which pays if its atoms can follow the Hessian so far. Hubs without exact shapes can add more noise than
+/// they take out, so there is also a layer without them, or with only the strongest.
+fn fitted(
+    sample: &Sample,
+    earlier: &Transport,
+    scales: &[usize],
+    pattern: &Pattern,
+    scores: &Scores<'_>,
+    stream: &mut Stream,
+) -> Result<(Vec<Conditional>, Vec<usize>)> {
     let (count, steps) = (sample.points.nrows(), sample.steps());
     let hessians_at = |points: &ArrayRef2<f64>| Hessians::at(points, &steps, pattern, scores);
     let chosen = Vec::from_iter((0..POINTS.min(count)).map(|k| (k * count / POINTS.min(count) + k) % count));
     let points = sample.points.select(Axis(0), &chosen);
     let typical = hessians_at(&points)?;
     if 2 * typical.entries.nrows() < POINTS {
-        return Ok(Vec::new());
+        return Ok(Default::default());
     }
     let Hubs { chosen: mut hubs, spare } = hubs::choose(&typical, pattern, scores, stream)?;
-    let Some(mut skeleton) = Skeleton::new(&typical, &hubs, pattern) else { return Ok(Vec::new()) };
+    hubs.retain(|hub| !scales.contains(hub));
+    hubs.splice(0..0, scales.iter().copied());
+    hubs.truncate(MOST_HUBS);
+    let spare = spare.filter(|spare| !hubs.contains(spare) && hubs.len() < MOST_HUBS);
+    let Some(mut skeleton) = Skeleton::new(&typical, &hubs, pattern) else { return Ok(Default::default()) };
     if let Some(spare) = spare.filter(|_| !skeleton.is_definite(&typical)) {
         hubs.push(spare);
-        let Some(smaller) = Skeleton::new(&typical, &hubs, pattern) else { return Ok(Vec::new()) };
+        let Some(smaller) = Skeleton::new(&typical, &hubs, pattern) else { return Ok(Default::default()) };
         skeleton = smaller;
     }
 
@@ -81,7 +130,7 @@ pub fn conditionals(
             layers.extend(skeleton.fitted(hubs, &[&typical, &wide, &hessians_at(&far)?], sample, stream));
         }
     }
-    Ok(layers)
+    Ok((layers, shaped.iter().filter(|(_, shapes)| shapes.is_none()).map(|(hub, _)| *hub).collect()))
 }
 
 /// Typical `points`, each moved far along one hub in the coordinates of the `earlier` map.

@@ -10,9 +10,9 @@ use ububu_core::Result;
 use ububu_core::simd::{add_scaled, dot};
 
 use super::least_squares::Basis;
-use super::{Sample, Scores};
+use super::{Sample, Scores, scores_through};
 use crate::atoms::Hub;
-use crate::{Conditional, Layer, Marginals, Spline};
+use crate::{Conditional, Marginals, Spline};
 
 /// The rates of the exponentials, for a coordinate in sds.
 const RATES: [f64; 8] = [0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0];
@@ -88,17 +88,14 @@ fn far_pulls(
             values.iter().copied().fold(hub.centre, if limit < hub.centre { f64::min } else { f64::max });
         // They crowd towards the sample, and stop short of where the layer levels off.
         let place = |point: usize| end + 0.75 * (limit - end) * (point as f64 / (POINTS - 1) as f64).powi(2);
-        let mut points = Array2::from_shape_fn((POINTS * STATES, sample.points.ncols()), |(k, i)| {
+        let points = Array2::from_shape_fn((POINTS * STATES, sample.points.ncols()), |(k, i)| {
             if i == hub.coordinate {
                 place(k / STATES)
             } else {
                 sample.points[(k % STATES * count / STATES, i)]
             }
         });
-        let mut tape = Vec::new();
-        layer.forward(&mut points, &mut [0.0; POINTS * STATES], &mut tape);
-        let mut scores = scores(&points)?;
-        layer.pull_back(&mut scores, &mut tape);
+        let scores = scores_through(layer, &points, scores)?;
         let pull = |point: usize| {
             -scores.slice(s![point * STATES..(point + 1) * STATES, hub.coordinate]).sum() / STATES as f64
         };

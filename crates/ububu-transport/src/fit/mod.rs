@@ -5,6 +5,7 @@
 //! marginal layer is fitted to scores, since E[∂ᵢ log π | xᵢ] is the score of xᵢ's own law.
 
 mod atoms;
+mod centring;
 mod conditional;
 mod hessians;
 mod hubs;
@@ -69,6 +70,16 @@ impl Sample {
         };
         self.points.columns().into_iter().zip(self.scores.columns()).map(step).collect()
     }
+}
+
+/// The scores at some `points` of the coordinates that `layer` maps from, given the target's own.
+fn scores_through(layer: &dyn Layer, points: &ArrayRef2<f64>, scores: &Scores<'_>) -> Result<Array2<f64>> {
+    let (mut points, mut tape) = (points.as_standard_layout().into_owned(), Vec::new());
+    let mut log_volumes = vec![0.0; points.nrows()];
+    layer.forward(&mut points, &mut log_volumes, &mut tape);
+    let mut scores = scores(&points)?;
+    layer.pull_back(&mut scores, &mut tape);
+    Ok(scores)
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -7,6 +7,8 @@ use super::{Sample, Scores};
 
 /// Budget: the most gradients for one Hessian.
 const MOST_COLOURS: usize = 128;
+/// A partial correlation that may be left out, where they fade with distance as a time series' do.
+const FAINT: f64 = 0.003;
 /// The coordinates that one call of the density steps along.
 const BLOCK: usize = 64;
 
@@ -26,7 +28,7 @@ impl Pattern {
     /// Steps along each coordinate in turn, and sees which scores change at all. `None` if too many do.
     pub fn find(sample: &Sample, scores: &Scores<'_>) -> Result<Option<Self>> {
         let (dim, steps) = (sample.points.ncols(), sample.steps());
-        let (mut neighbours, mut links) = (vec![Vec::new(); dim], 0);
+        let (mut links, mut curvatures) = (Vec::new(), vec![0.0; dim]);
         for first in (0..dim).step_by(BLOCK - 1) {
             // The point itself goes in the same block, since blocks of other widths may round differently.
             let count = (BLOCK - 1).min(dim - first);
@@ -35,29 +37,44 @@ impl Pattern {
             let stepped = scores(&points)?;
             for (j, own) in (first..first + count).zip(stepped.axis_iter(Axis(0))) {
                 let before = row(&stepped, count);
-                for i in (0..dim).filter(|&i| i != j && (own[i] - before[i]).abs() > 1e-13 * before[i].abs())
-                {
-                    neighbours[i].push(j as u32);
-                    neighbours[j].push(i as u32);
-                    links += 1;
-                }
+                let entry = |i: usize| ((own[i] - before[i]) / steps[j]).abs();
+                let has_changed = |&i: &usize| i != j && (own[i] - before[i]).abs() > 1e-13 * before[i].abs();
+                links.extend((0..dim).filter(has_changed).map(|i| (i as u32, j as u32, entry(i))));
+                curvatures[j] = entry(j);
             }
             // Each colour gives at most one entry of each row, and as many of each column.
-            if links > 2 * MOST_COLOURS * dim {
+            if links.len() > 4 * MOST_COLOURS * dim {
                 return Ok(None);
             }
+        }
+        let whole = Self::of(dim, links.iter().map(|&(i, j, _)| (i, j)));
+        links.retain(|&(i, j, entry)| {
+            entry > FAINT * (curvatures[i as usize] * curvatures[j as usize]).sqrt()
+        });
+        let clear = Self::of(dim, links.iter().map(|&(i, j, _)| (i, j)));
+        // An entry may be faint at this point alone, and a funnel's neck needs every one. So they go only to save much.
+        let is_dear =
+            whole.colour_count() > MOST_COLOURS / 2 && 3 * clear.colour_count() < 2 * whole.colour_count();
+        let pattern = if is_dear { clear } else { whole };
+        Ok((pattern.colour_count() <= MOST_COLOURS).then_some(pattern))
+    }
+
+    fn of(dim: usize, links: impl Iterator<Item = (u32, u32)>) -> Self {
+        let mut neighbours = vec![Vec::new(); dim];
+        for (i, j) in links {
+            neighbours[i as usize].push(j);
+            neighbours[j as usize].push(i);
         }
         for own in &mut neighbours {
             own.sort_unstable();
             own.dedup();
         }
         let is_dense = dense_coordinates(&neighbours);
-        let pattern = Self { colours: colours(&neighbours, &is_dense), neighbours, is_dense };
-        Ok((pattern.colour_count() <= MOST_COLOURS).then_some(pattern))
+        Self { colours: colours(&neighbours, &is_dense), neighbours, is_dense }
     }
 
     /// The gradients that a Hessian takes, beside the one at its point.
-    pub(super) fn colour_count(&self) -> usize {
+    pub fn colour_count(&self) -> usize {
         self.colours.iter().max().map_or(0, |last| last + 1)
     }
 }

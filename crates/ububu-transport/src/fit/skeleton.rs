@@ -156,6 +156,7 @@ impl Skeleton {
             latents: latents.clone(),
             elimination: elimination.clone(),
             coefficients,
+            centring: Default::default(),
         };
         narrowed(layer, sample, stream)
     }

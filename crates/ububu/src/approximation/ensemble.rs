@@ -29,7 +29,8 @@ pub(crate) fn adapt(
     potential: &mut dyn Potential,
 ) -> Result<()> {
     let (wanted, longest) = match kind.proposal {
-        Proposal::Hamiltonian => (0.85, 1.5),
+        Proposal::Hamiltonian => (0.85, Move::MAX_ANGLE),
+        Proposal::CrankNicolson => (0.75, Move::MAX_ANGLE),
         Proposal::Langevin => (0.85, 2.0),
         Proposal::RandomWalk => (0.4, 5.0),
     };
@@ -164,7 +165,7 @@ impl Tuner<'_> {
 
     /// HMC with the step size that theory gives, d^−¼.
     pub(crate) fn first_move(&self) -> Move {
-        Move { proposal: Proposal::Hamiltonian, step_size: (self.model.dim() as f64).powf(-0.25) }
+        Move::new(Proposal::Hamiltonian, (self.model.dim() as f64).powf(-0.25))
     }
 
     /// The most states that tuning holds at once.

@@ -55,7 +55,7 @@ impl Tuner<'_> {
 
     /// How many leading coordinates are differenced one by one in every round: those that the model names, or
     /// all, where that costs no more than finding out whether they are correlated.
-    fn leading_coordinates(&self) -> usize {
+    pub(super) fn leading_coordinates(&self) -> usize {
         let dim = self.model.dim();
         let cost_of_looking = 2 * STRIDE + self.options.probes * 8;
         let unprompted = if dim <= cost_of_looking { dim } else { 0 };

@@ -4,21 +4,15 @@ use ububu_core::{Reference, Result};
 use ububu_coupling::Mixture;
 use ububu_dynamics::metropolis::States;
 
-use super::Mode;
+use super::{Approximation, Mode};
 use crate::warm_up::Tuner;
 
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
 const EVEN_SHARE: f64 = 0.2;
 
-/// The logarithm of the posterior's density over the mixture's, at each state.
-pub(crate) fn log_weights(reference: &Reference, mixture: &Mixture, states: &States) -> Vec<f64> {
-    let proposed = mixture.log_densities(reference, &states.position);
-    states.energy.iter().zip(proposed).map(|(energy, proposed)| -energy - proposed).collect()
-}
-
 impl Tuner<'_> {
     /// The mixture of each mode's own approximation, and a sample of the whole posterior that the heaviest whitens.
-    pub(crate) fn mix(&self, modes: &[Mode]) -> Result<(Mixture, Reference, States)> {
+    pub(crate) fn mix(&self, modes: &[Mode]) -> Result<(Mixture, Approximation)> {
         let masses = Vec::from_iter(modes.iter().map(|mode| (mode.log_mass() - modes[0].log_mass()).exp()));
         let mut mixture = Mixture::default();
         for (mode, mass) in modes.iter().zip(&masses) {
@@ -40,10 +34,10 @@ impl Tuner<'_> {
             held = if stream.uniform() < (weight - weights[held]).exp() { next } else { held };
             sample.copy_chain(next, &proposals, held);
         }
-        Ok((mixture, reference, sample))
+        Ok((mixture, Approximation { reference, sample, chains: Some(self.first_move()), spreading: 0.0 }))
     }
 
-    /// Draws from a mixture, with their [`log_weights`].
+    /// Draws from a mixture, with their log weights.
     pub(crate) fn proposals(
         &self,
         reference: &Reference,
@@ -52,7 +46,7 @@ impl Tuner<'_> {
     ) -> Result<(States, Vec<f64>)> {
         let states =
             self.evaluate(reference, &mixture.draw(reference, count, &mut self.stream("proposals")))?;
-        let weights = log_weights(reference, mixture, &states);
+        let weights = mixture.log_weights(reference, &states);
         Ok((states, weights))
     }
 }

@@ -13,10 +13,10 @@ mod modes;
 mod refit;
 mod scan;
 mod start;
+mod tails;
 mod transport;
 
 pub(crate) use laplace::Mode;
-pub(crate) use mixture::log_weights;
 pub(crate) use refit::{leading_directions, score_residual};
 pub(crate) use transport::Mapped;
 use ububu_core::{Reference, Result, require};

@@ -1,5 +1,6 @@
 //! The search for modes. No search is complete, so one that keeps finding more is given up.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use ndarray::{Array2, ArrayRef2, Axis, concatenate};
@@ -23,10 +24,28 @@ const ESCAPE_ITERATIONS: usize = 32;
 const ESCAPE_STEPS: u32 = 16;
 /// A mode that could move no estimate by this many sds is below the finest precision's notice.
 const UNNOTICED: f64 = 1e-8;
+/// A share of the least influence that matters.
+const FAR_TOO_LIGHT: f64 = 1e-3;
+/// So many returns to the heaviest mode would all miss another with as wide a basin once in 20,000 searches.
+const RETURNS: usize = 10;
+/// The rounds after which wide starts lie some ten times as far out as the first modes that were found.
+const LEAST_WIDENINGS: usize = 2;
 /// A rise in U that parts two modes. It is that of one sd.
 const RIDGE: f64 = 0.5;
 
 impl Mode {
+    /// Whether no two of these are the same one.
+    pub fn are_distinct(modes: &[Self]) -> bool {
+        let is_new = |k: usize| {
+            !modes[..k].iter().any(|other| is_near_origin(flat(&other.place_of(modes[k].reference.mean()))))
+        };
+        (0..modes.len()).all(is_new)
+    }
+
+    fn heavier_first(&self, other: &Self) -> Ordering {
+        other.log_mass().total_cmp(&self.log_mass())
+    }
+
     /// By how many of the `heaviest` mode's sds this one could move an estimate. It moves a variance by its mass times
     /// its squared distance.
     fn influence_on(&self, heaviest: &Self) -> f64 {
@@ -37,17 +56,17 @@ impl Mode {
 
 impl Tuner<'_> {
     /// The modes that matter, heaviest first, given the `first` to be found. That may be a stand-in, and then
-    /// the mode that it stands in for is given too, if the search came upon it. `lead` is a further start.
+    /// the mode that it stands in for is given too, if the search came upon it. `leads` are further starts.
     pub(crate) fn explore(
         &self,
         first: Mode,
         is_stand_in: bool,
-        lead: Option<&[f64]>,
+        leads: &ArrayRef2<f64>,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Vec<Mode>, Option<Mode>)> {
         let (mut modes, mut own, options) = (vec![first], None, self.options);
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
-            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), lead)?;
+            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), leads)?;
         }
         diagnostics.local_modes = modes.len() - usize::from(is_stand_in && own.is_none());
         let heaviest = modes.remove(0);
@@ -58,8 +77,10 @@ impl Tuner<'_> {
             if influence < UNNOTICED {
                 continue;
             }
-            let matters = influence > options.negligible.powi(2) * self.strict_precision();
-            let is_separate = options.runs(Check::Escape) && !self.chains_escape(&mode, &heaviest)?;
+            let matters = self.matters(influence);
+            // One that is far too light to matter is not worth the chains that might clear it.
+            let is_separate = options.runs(Check::Escape)
+                && (!self.matters(influence / FAR_TOO_LIGHT) || !self.chains_escape(&mode, &heaviest)?);
             if matters && (may_jump || !is_separate) {
                 diagnostics.separate_modes += usize::from(is_separate);
                 kept.push(mode);
@@ -72,68 +93,120 @@ impl Tuner<'_> {
         Ok((kept, own))
     }
 
-    /// Adds to `modes`, and sorts them by mass. Returns whether new starts stopped finding new ones. A second mode,
-    /// however light, shows that the density is rugged, so each find calls for a wider round. A stand-in's `own`
-    /// mode, which is the first whose chains soon reach it, is no second one.
+    fn matters(&self, influence: f64) -> bool {
+        influence > self.options.negligible.powi(2) * self.strict_precision()
+    }
+
+    /// Adds to `modes`, and sorts them by mass. Returns whether the search is likely to have all that matter.
+    ///
+    /// A second mode, however light, shows that the density is rugged, so each find calls for a wider round. Light modes
+    /// may have no end, as a mixture model has one at each outlier. They are then let be, once so many wide starts have
+    /// led back to the heaviest that they would have found its like.
     fn search(
         &self,
         modes: &mut Vec<Mode>,
         mut own: Option<&mut Option<Mode>>,
-        lead: Option<&[f64]>,
+        leads: &ArrayRef2<f64>,
     ) -> Result<bool> {
         let options = self.options;
-        let mut sides_tried = HashSet::new();
+        let (mut sides_tried, mut returns) = (HashSet::new(), 0);
         for round in 0..options.search_rounds {
             let (centre, known) = (modes[0].clone(), modes.len());
             let within_range = |starts| self.model.within_range(&centre.reference, starts);
             let further = match round {
-                0 => self.suggested_starts(&centre, lead)?,
+                0 => self.suggested_starts(&centre, leads)?,
                 _ => within_range(self.starts_among(modes, BLOCK_WIDTH << round)),
             };
             let starts =
                 concatenate![Axis(0), self.scan(&centre)?, within_range(self.box_starts(&centre)), further];
-            let mut failures = 0;
-            for end in self.descents(&centre, &starts)? {
-                let Some(start) = shifted(&centre.reference, &end.position) else { continue };
-                let is_hopeless = failures >= MOST_FAILURES && end.end != End::Converged;
-                let found = Vec::from_iter(modes.iter().chain(own.as_deref().into_iter().flatten()));
-                if is_hopeless || !self.is_new(start.mean(), end.energy, &found)? {
-                    continue;
-                }
-                // Beyond its range a map leaves a funnel, into which many descents fall. One of them will do, and its
-                // end is a sign of a rugged density only if it has mass.
-                let beyond = self.model.beyond_range(start.mean());
-                if beyond.is_some_and(|side| !sides_tried.insert(side)) {
-                    continue;
-                }
-                match self.laplace(&start)? {
-                    Some(mode) if beyond.is_some() && mode.influence_on(&centre) < UNNOTICED => {}
-                    Some(mode)
-                        if self.is_new(mode.reference.mean(), mode.energy, &found)?
-                            && (!options.runs(Check::Belief) || self.is_believed(&mode, &centre)?) =>
-                    {
-                        match &mut own {
-                            Some(own @ None) if round == 0 && self.chains_escape(&mode, &centre)? => {
-                                **own = Some(mode)
-                            }
-                            _ => modes.push(mode),
-                        }
-                    }
-                    _ => failures += 1,
-                }
-                if modes.len() > options.most_modes {
-                    return Ok(false);
-                }
+            let ends = self.descents(&centre, &starts)?;
+            if round > 0 {
+                returns +=
+                    ends.iter().rev().take(further.nrows()).filter(|end| end.end == End::Known).count();
             }
-            modes.sort_by(|a, b| b.log_mass().total_cmp(&a.log_mass()));
+            let own = own.as_deref_mut().map(|own| (own, round == 0));
+            self.polish(self.promising(&centre, ends), modes, own, &mut sides_tried)?;
             if modes.len() == known || !options.runs(Check::Widening) {
+                modes.sort_by(Mode::heavier_first);
+                return Ok(true);
+            }
+            if modes[known..].iter().any(|mode| self.matters(mode.influence_on(&centre))) {
+                returns = 0;
+            }
+            modes.sort_by(Mode::heavier_first);
+            if modes.iter().filter(|mode| self.matters(mode.influence_on(&modes[0]))).count()
+                > options.most_modes
+            {
+                break;
+            } else if round >= LEAST_WIDENINGS && returns >= RETURNS {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// The ends that may be other modes, lowest first.
+    /// Adds to `modes` those that some `ends` lie near, which are whitened by the first mode. If that is a stand-in, it comes
+    /// with a place for its `own` mode and whether to look for one. That is the first whose chains soon reach it.
+    fn polish(
+        &self,
+        ends: Vec<Descent>,
+        modes: &mut Vec<Mode>,
+        mut own: Option<(&mut Option<Mode>, bool)>,
+        sides_tried: &mut HashSet<(usize, bool)>,
+    ) -> Result<()> {
+        let (centre, most, mut failures) = (modes[0].clone(), modes.len() + self.options.most_modes, 0);
+        for end in ends {
+            let Some(start) = shifted(&centre.reference, &end.position) else { continue };
+            let is_hopeless = failures >= MOST_FAILURES && end.end != End::Converged;
+            let found = Vec::from_iter(modes.iter().chain(own.iter().filter_map(|(own, _)| own.as_ref())));
+            if modes.len() > most || is_hopeless || !self.is_new(start.mean(), end.energy, &found)? {
+                continue;
+            }
+            // Beyond its range a map leaves a funnel, into which many descents fall. One of them will do, and its
+            // end is a sign of a rugged density only if it has mass.
+            let beyond = self.model.beyond_range(start.mean());
+            if beyond.is_some_and(|side| !sides_tried.insert(side)) {
+                continue;
+            }
+            let polished = match self.plainly_empty(&start, &centre)? {
+                Some(glimpsed) => (end.end == End::Converged).then_some(glimpsed),
+                None => self.laplace(&start)?,
+            };
+            match polished {
+                Some(mode) if beyond.is_some() && mode.influence_on(&centre) < UNNOTICED => {}
+                Some(mode)
+                    if self.is_new(mode.reference.mean(), mode.energy, &found)?
+                        && (!self.options.runs(Check::Belief) || self.is_believed(&mode, &centre)?) =>
+                {
+                    match &mut own {
+                        Some((own @ None, true)) if self.chains_escape(&mode, &centre)? => **own = Some(mode),
+                        _ => modes.push(mode),
+                    }
+                }
+                _ => failures += 1,
+            }
+        }
+        Ok(())
+    }
+
+    /// The mode near `start`, if a glance shows that its mass is nothing beside the `heaviest` one's. That leaves out the
+    /// correlations, which in many dimensions cost thousands of gradients, so it allows them a wide margin.
+    fn plainly_empty(&self, start: &Reference, heaviest: &Mode) -> Result<Option<Mode>> {
+        if self.leading_coordinates() == self.model.dim() || self.model.has_fitted_coordinates() {
+            return Ok(None);
+        }
+        let mut glimpsed = Mode { reference: start.clone(), energy: f64::NEG_INFINITY };
+        for _ in 0..2 {
+            let (curved, _) = self.differenced_reference(&glimpsed.reference, self.options.narrow_step)?;
+            let Some((lower, _)) = self.descend_from(&curved, self.options.descent_gradients / 4)? else {
+                return Ok(None);
+            };
+            glimpsed = lower;
+        }
+        Ok(Some(glimpsed).filter(|mode| mode.influence_on(heaviest) < UNNOTICED * UNNOTICED))
+    }
+
+    /// Where descents from these whitened `starts` end.
     fn descents(&self, centre: &Mode, starts: &ArrayRef2<f64>) -> Result<Vec<Descent>> {
         /// Descents run in this fraction of an sd. Their first step then stays inside a basin that much narrower.
         const UNIT: f64 = 0.125;
@@ -152,9 +225,13 @@ impl Tuner<'_> {
                 descend(&starts.position, gradients, |z, _| is_near_origin(&coarse(z)), &mut potential)?;
             Ok(Vec::from_iter(ends.into_iter().map(|end| Descent { position: coarse(&end.position), ..end })))
         })?;
-        let mut ends: Vec<_> = blocks.into_iter().flatten().collect();
+        Ok(blocks.concat())
+    }
+
+    /// The `ends` that may be other modes, lowest first.
+    fn promising(&self, centre: &Mode, mut ends: Vec<Descent>) -> Vec<Descent> {
         // A descent stalls at a kink, but also wherever the density is lost in rounding, far up a wall.
-        let depth = -UNNOTICED.ln() + 2.0 * dim as f64;
+        let depth = -UNNOTICED.ln() + 2.0 * self.model.dim() as f64;
         ends.retain(|descent| match descent.end {
             End::Converged => true,
             End::Stalled => descent.energy < centre.energy + depth,
@@ -162,7 +239,7 @@ impl Tuner<'_> {
             End::Known => false,
         });
         ends.sort_by(|a, b| a.energy.total_cmp(&b.energy));
-        Ok(ends)
+        ends
     }
 
     /// Whether a ridge lies on the straight line from `point` to each known mode that is about as low. A higher one

@@ -5,6 +5,7 @@ mod contraction;
 mod diagnosis;
 mod neck;
 mod poles;
+mod range;
 mod reach;
 mod smoothness;
 #[cfg(test)]
@@ -66,6 +67,9 @@ pub struct Diagnostics {
     pub density_tail_index: Option<f64>,
     /// The share of independent proposals that the warm-up's states would accept, if any were tried.
     pub independent_acceptance: Option<f64>,
+    /// The gradients' time that an effective sample would take Metropolis chains, at the best mix of those proposals and
+    /// HMC, if the warm-up ran such chains.
+    pub metropolis_cost: Option<f64>,
     /// The share of the posterior near the mode where Metropolis chains stick, if such chains ran.
     pub stuck_mass: Option<f64>,
     /// The audit's largest departure from its identities, in standard errors.

@@ -3,11 +3,13 @@
 //! Chains seldom enter such a place, so no sample shows it. But the density is high there, and an
 //! optimiser finds it.
 
-use ndarray::Axis;
+use ndarray::Array2;
 use ububu_core::simd::dot;
-use ububu_core::{Result, row};
+use ububu_core::{Potential, Result, Stream, row};
+use ububu_coupling::{Meetings, MetropolisPairs, Pace};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
 
+use crate::Metropolis;
 use crate::approximation::central_energy;
 use crate::warm_up::{Tuner, WarmUp};
 
@@ -22,39 +24,94 @@ impl Tuner<'_> {
         let (model, reference) = (self.model, &warm_up.reference);
         let draws = self.draw("neck", self.options.sample_size.min(self.sample_limit()), 1.0);
         let points = mode.reference.points_at(&draws);
-        let mut states = self.evaluate(reference, &reference.whiten(&points))?;
+        let states = self.evaluate(reference, &reference.whiten(&points))?;
 
         let log_total = reference.log_volume() - central_energy(&warm_up.sample);
-        let weight = |(draw, energy): (usize, &f64)| {
+        let weight = |draw: usize| {
             let z = row(&draws, draw);
-            (mode.reference.log_volume() + 0.5 * dot(z, z) - energy - log_total).min(0.0).exp()
-                / draws.nrows() as f64
+            (mode.reference.log_volume() + 0.5 * dot(z, z) - states.energy[draw] - log_total).min(0.0).exp()
         };
-        let mut weights = Vec::from_iter(states.energy.iter().enumerate().map(weight));
-
         let mut stream = self.stream("neck moves");
-        self.scheduler.inline(|job| {
-            let mut potential = model.potential(reference, job);
-            for kind in moves.iter().cycle().take(MOVES) {
-                let mut chains = MetropolisChains::new(states.clone());
-                chains.step(|stream| kind.draw(stream), &mut stream, &mut potential)?;
-                let is_stuck =
-                    |&chain: &usize| row(&chains.states.position, chain) == row(&states.position, chain);
-                let stuck = Vec::from_iter((0..weights.len()).filter(is_stuck));
-                weights = stuck.iter().map(|&chain| weights[chain]).collect();
-                if stuck.is_empty() {
-                    break;
-                }
-                let select = |rows: &ndarray::Array2<f64>| {
-                    rows.select(Axis(0), &stuck).as_standard_layout().into_owned()
-                };
-                states = States {
-                    position: select(&states.position),
-                    gradient: select(&states.gradient),
-                    energy: stuck.iter().map(|&chain| states.energy[chain]).collect(),
-                };
-            }
-            Ok(weights.iter().fold(0.0, |sum, weight| sum + weight))
-        })
+        let stuck = self.scheduler.inline(|job| {
+            unmoved(
+                &states,
+                moves.iter().cycle().take(MOVES),
+                0,
+                &mut stream,
+                &mut model.potential(reference, job),
+            )
+        })?;
+        Ok(stuck.into_iter().fold(0.0, |sum, draw| sum + weight(draw)) / draws.nrows() as f64)
     }
+
+    /// Fails unless chains from the stickiest of many starts meet typical ones within `patience` iterations. A start
+    /// that moves at once is in no neck, so most of them cost a gradient or two.
+    pub(crate) fn require_stickiest_to_meet(
+        &self,
+        warm_up: &WarmUp,
+        kernel: &Metropolis,
+        patience: u64,
+    ) -> Result<()> {
+        /// Budget: the starts that are screened together, and the pairs that they leave.
+        const BATCH: (usize, usize) = (512, 4);
+        let WarmUp { reference, mixture, sample, .. } = warm_up;
+        let (model, count) = (self.model, BATCH.0.min(self.sample_limit()));
+        let streams = (0..self.options.funnel_starts / BATCH.0).map(|_| self.stream("funnel"));
+        self.scheduler.map(streams, |mut stream, job| {
+            let mut potential = model.potential(reference, job).rough(kernel.uses_rough_gradient);
+            let draws =
+                Array2::from_shape_simple_fn((count, model.dim()), || kernel.start_spread * stream.normal());
+            let starts =
+                States::drawn_in(model.within_range(reference, draws), kernel.start_ceiling, &mut potential)?;
+            // The last move is the cheapest.
+            let moves = kernel.moves.last().into_iter().cycle().take(4 * MOVES);
+            let mut stuck = unmoved(&starts, moves, BATCH.1, &mut stream, &mut potential)?;
+            stuck.truncate(BATCH.1);
+
+            let mut states = starts.select(&Vec::from_iter(stuck.iter().flat_map(|&start| [start; 2])));
+            (0..stuck.len())
+                .for_each(|pair| states.copy_chain(2 * pair, sample, stream.index(sample.energy.len())));
+            let (mut pairs, mut paces) = (
+                MetropolisPairs::with_proposals(states, kernel.proposals),
+                vec![Pace::Together; stuck.len()],
+            );
+            for _ in 0..patience {
+                kernel.advance(&mut pairs, (mixture, reference), (0, &paces), &mut stream, &mut potential)?;
+                (0..paces.len())
+                    .filter(|&pair| pairs.have_met(pair))
+                    .for_each(|pair| paces[pair] = Pace::Resting);
+                if !paces.contains(&Pace::Together) {
+                    return Ok(());
+                }
+            }
+            Err(Meetings::too_slow(patience))
+        })?;
+        Ok(())
+    }
+}
+
+/// The `states` that reject all these `moves`. It stops once only the `fewest` are left.
+fn unmoved<'a>(
+    states: &States,
+    moves: impl Iterator<Item = &'a Move>,
+    fewest: usize,
+    stream: &mut Stream,
+    potential: &mut dyn Potential,
+) -> Result<Vec<usize>> {
+    let mut stuck = Vec::from_iter(0..states.energy.len());
+    for kind in moves {
+        let mut chains = MetropolisChains::new(states.select(&stuck));
+        chains.step(|stream| kind.draw(stream), stream, potential)?;
+        let has_stayed = |&(chain, state): &(usize, &usize)| {
+            row(&chains.states.position, chain) == row(&states.position, *state)
+        };
+        let (stayed, moved): (Vec<_>, Vec<_>) = stuck.iter().enumerate().partition(has_stayed);
+        let is_last = stayed.len() <= fewest;
+        let count = stayed.len().max(fewest);
+        stuck = stayed.into_iter().chain(moved).take(count).map(|(_, &state)| state).collect();
+        if is_last {
+            break;
+        }
+    }
+    Ok(stuck)
 }

@@ -58,7 +58,10 @@ pub(super) struct Counter<'a> {
     /// By quantity, replica and node.
     counts: Vec<[f32; LANES]>,
     /// The weight that counts as 1, so that single precision adds whole numbers.
-    unit: f64,
+    unit: Option<f64>,
+    /// Where states have importance weights, the extremes see one for each unit of those, as in a plain sample. This is
+    /// the weight that has gone by since.
+    unseen: Option<f32>,
     /// The replica and the weight of each state in hand.
     destinations: Vec<(usize, f32)>,
     extremes: Vec<Extremes>,
@@ -72,10 +75,15 @@ impl<'a> Counter<'a> {
             steps: [0.0, 1.0].iter().flat_map(|&step| std::iter::repeat_n(step, nodes.count)).collect(),
             is_difference: false,
             counts: Vec::new(),
-            unit: 1.0,
+            unit: None,
+            unseen: None,
             destinations: Vec::new(),
             extremes: vec![Extremes::default(); nodes.usages.len()],
         }
+    }
+
+    pub fn weigh_by(&mut self, unit: f64) {
+        (self.unit, self.unseen) = (Some(unit), Some(1.0));
     }
 
     /// Counts states, which are rows with one value for each quantity. `linearised` holds u and w, if there are
@@ -92,11 +100,19 @@ impl<'a> Counter<'a> {
             // Unlike 0.0, this is really written. A fresh page that is read before it is written faults twice, and
             // interrupts every other core.
             self.counts = vec![[-0.0; LANES]; quantities * replicas * vectors];
-            self.unit = destinations.clone().next().map_or(1.0, |(_, weight)| weight.abs());
         }
+        let first = destinations.clone().next().map_or(1.0, |(_, weight)| weight.abs());
+        let unit = *self.unit.get_or_insert(first);
         self.destinations.clear();
-        self.destinations
-            .extend(destinations.map(|(replica, weight)| (replica, (weight / self.unit) as f32)));
+        self.destinations.extend(destinations.map(|(replica, weight)| (replica, (weight / unit) as f32)));
+        let is_seen = |&state: &usize| {
+            self.unseen.as_mut().is_none_or(|unseen| {
+                let sum = *unseen + self.destinations[state].1.abs();
+                *unseen = sum.fract();
+                sum >= 1.0
+            })
+        };
+        let seen = Vec::from_iter((0..self.destinations.len()).filter(is_seen));
         let (values, mills, count) = (flat(values), &*MILLS, nodes.count);
         let (below, steps) = (self.below.as_chunks::<LANES>().0, &self.steps[..]);
         let tail = nodes.place(-THRESHOLD).round() as usize;
@@ -108,7 +124,13 @@ impl<'a> Counter<'a> {
                     let (own, usage) = (nodes.of(quantity), nodes.usages[quantity]);
                     let column =
                         (0..self.destinations.len()).map(|state| values[state * quantities + quantity]);
-                    observe(&mut self.extremes[quantity], own, tail, usage.is_whole, column.clone());
+                    observe(
+                        &mut self.extremes[quantity],
+                        own,
+                        tail,
+                        usage.is_whole,
+                        seen.iter().map(|state| values[state * quantities + quantity]),
+                    );
                     let is_smoothed = self.is_difference && !usage.is_whole;
                     let states = column.zip(&self.destinations);
                     let Some([u, w]) = linearised.filter(|_| usage.control != 0.0) else {
@@ -153,7 +175,7 @@ impl<'a> Counter<'a> {
     }
 
     pub fn finish(self) -> Histogram {
-        let (count, quantities) = (self.nodes.count, self.extremes.len());
+        let (count, quantities, unit) = (self.nodes.count, self.extremes.len(), self.unit.unwrap_or(1.0));
         let (mut sums, mut squares) = (vec![-0.0; count * quantities], vec![-0.0; count * quantities]);
         let by_quantity = self.counts.as_flattened().chunks((self.counts.len() * LANES / quantities).max(1));
         vectorized(
@@ -164,7 +186,7 @@ impl<'a> Counter<'a> {
                 {
                     for replica in counts.chunks_exact(count) {
                         for ((sum, square), &share) in sums.iter_mut().zip(&mut *squares).zip(replica) {
-                            let share = self.unit * f64::from(share);
+                            let share = unit * f64::from(share);
                             *sum += share;
                             *square += share * share;
                         }

@@ -177,6 +177,11 @@ impl Estimands {
         needed.min(1.0 / (options.rarest_jump * precision * precision))
     }
 
+    /// The largest share of a quantity's variance that the first control leaves.
+    pub fn uncontrolled(&self) -> f64 {
+        largest(self.residuals.iter().map(|residuals| residuals[0]))
+    }
+
     /// Leaves this share of what the controls would take out.
     pub fn weakened(&self, share: f64) -> Self {
         let mut weakened = self.clone();

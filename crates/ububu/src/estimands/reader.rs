@@ -86,6 +86,12 @@ impl<'a> Reader<'a> {
         self
     }
 
+    /// The reader of states with importance weights, of which a typical one is `unit`.
+    pub fn weighing(mut self, unit: f64) -> Self {
+        self.counter.iter_mut().for_each(|counter| counter.weigh_by(unit));
+        self
+    }
+
     /// Adds the outputs at each row of `positions` to a row of `sums`. `destinations` gives that row and a
     /// weight, for each position in turn.
     pub fn add(

@@ -91,7 +91,7 @@ impl Sampler {
     pub fn samples(&self) -> u64 {
         match self {
             Self::Langevin(langevin) => langevin.samples,
-            Self::Metropolis(metropolis) => metropolis.schedule.samples,
+            Self::Metropolis(metropolis) => metropolis.states(),
             Self::Uld(uld) => uld.schedule.samples,
         }
     }

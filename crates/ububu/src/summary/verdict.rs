@@ -124,11 +124,11 @@ impl Estimates {
         let meetings: Meetings =
             self.meetings.iter().flat_map(|report| report.counts.iter().copied()).collect();
         let longest = meetings.quantile(1.0);
-        let jump_share = match self.plan.as_ref().map(|plan| &plan.sampler) {
-            Some(Sampler::Metropolis(metropolis)) => metropolis.jump_share,
-            _ => 0.0,
+        let chances = match self.plan.as_ref().map(|plan| &plan.sampler) {
+            Some(Sampler::Metropolis(metropolis)) => metropolis.chances_to_meet(longest),
+            _ => longest,
         };
-        let is_slow = longest > slow_meeting(&meetings, jump_share);
+        let is_slow = chances > slow_meeting(&meetings);
         let summary = Summary { evidence, confidence: self.confidence, interval: self.interval };
         let (count, mut quantities, mut histograms) = (tallies.len(), Vec::new(), Vec::new());
         let (mut worst, mut notes) = ((0.0, 0), Notes::default());

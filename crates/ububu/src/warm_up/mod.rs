@@ -11,18 +11,18 @@ mod blocks;
 mod options;
 mod tuner;
 
-use ndarray::s;
+use ndarray::{Array2, ArrayRef2, s};
 pub(crate) use options::{Check, Options};
 pub(crate) use tuner::{Tuner, joined, largest, smallest, with_opposites};
-use ububu_core::{Potential, Reference, Result, flat, single};
+use ububu_core::{Potential, Reference, Result};
 use ububu_coupling::Mixture;
 use ububu_dynamics::metropolis::{Move, States};
 use ububu_transport::Transport;
 
 use crate::approximation::{Approximation, Mapped, Mode, central_energy, score_residual};
-use crate::diagnostics::{Audit, Contraction, Diagnostics};
+use crate::diagnostics::{Audit, Contraction, Diagnosis, Diagnostics};
 use crate::estimands::Estimands;
-use crate::methods::metropolis::Acceptances;
+use crate::methods::metropolis::{Features, Mixing};
 use crate::methods::{self, Setting};
 use crate::{Method, select};
 
@@ -38,7 +38,7 @@ pub(crate) struct WarmUp {
     pub reference: Reference,
     /// What independent proposals come from, and how they fare. They are not tried where draws from a mode suffice.
     pub mixture: Mixture,
-    pub acceptances: Acceptances,
+    pub mixing: Mixing,
     /// A rough sample of the posterior, whitened by the reference.
     pub sample: States,
     /// The move of the chains that made it, if any did.
@@ -64,66 +64,119 @@ impl WarmUp {
         if found.is_none()
             && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
         {
-            mapped.describe(tuner, diagnostics);
-            let Mapped { transport, approximation, plain } = mapped;
-            // The chains may have settled elsewhere than at the optimiser's mode, which must not be forgotten.
-            let lead = mode.map(|mode| transport.preimages(&single(mode.reference.mean())));
-            let warm_up = tuner.with_transport(&transport, |tuner| {
-                Self::conclude(tuner, None, Some(approximation), lead.as_deref().map(flat), diagnostics)
-            })?;
-            return Ok(Self { transport, plain: Some(plain), ..warm_up });
+            let warm_up = Self::under_map(tuner, mapped, mode.as_ref(), diagnostics)?;
+            let best = warm_up.without_map(tuner)?.unwrap_or(warm_up);
+            diagnostics.clone_from(&best.diagnostics);
+            return Ok(best);
         }
         if mode.is_none() {
             found = Some(tuner.approximate_by_chains(&[initial])?);
         }
-        Self::conclude(tuner, mode, found, None, diagnostics)
+        Self::conclude(tuner, mode, found, &tuner.means([]), diagnostics)
+    }
+
+    fn under_map(
+        tuner: &Tuner<'_>,
+        mapped: Mapped,
+        mode: Option<&Mode>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        mapped.describe(tuner, diagnostics);
+        let Mapped { transport, approximation, plain } = mapped;
+        // The chains may have settled elsewhere than at the optimiser's mode, which must not be forgotten.
+        let leads = transport.preimages(&tuner.means(mode.map(|mode| &mode.reference)));
+        let warm_up = tuner.with_transport(&transport, |tuner| {
+            Self::conclude(tuner, None, Some(approximation), &leads, diagnostics)
+        })?;
+        Ok(Self { transport, plain: Some(plain), ..warm_up })
+    }
+
+    /// The warm-up with the same separate modes and no map, if that does better. The map was fitted to only one of them.
+    fn without_map(&self, tuner: &Tuner<'_>) -> Result<Option<Self>> {
+        let mut modes = Vec::new();
+        for point in
+            self.transport.points_at(&tuner.means(self.mixture.modes.iter().map(|mode| &mode.1))).rows()
+        {
+            let scales = self.plain.as_ref().expect("there is a map");
+            modes.extend(tuner.laplace(&scales.centred_at(point.to_vec())?)?);
+        }
+        if modes.is_empty() || !Mode::are_distinct(&modes) || modes.len() < self.mixture.modes.len() {
+            return Ok(None);
+        }
+        let Diagnostics { local_modes, separate_modes, unreached_influence, .. } = self.diagnostics;
+        let mut diagnostics = Diagnostics {
+            local_modes,
+            modes: modes.len(),
+            separate_modes,
+            unreached_influence,
+            ..Diagnostics::default()
+        };
+        match Self::diagnose(tuner, tuner.mix(&modes)?, None, &mut diagnostics) {
+            Ok(plain) => Ok(Some(plain).filter(|plain| plain.mixing.acceptance() > self.mixing.acceptance())),
+            Err(error) => Diagnosis::of(error).map(|_| None),
+        }
     }
 
     /// The steps after the start, which has left a first `mode`, or an approximation that it `found`, or both.
-    /// `lead` is a point at which to look for another mode.
+    /// `leads` are points at which to look for other modes.
     fn conclude(
         tuner: &Tuner<'_>,
         mode: Option<Mode>,
         found: Option<Approximation>,
-        lead: Option<&[f64]>,
+        leads: &ArrayRef2<f64>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        let (model, options, is_stand_in) = (tuner.model, tuner.options, mode.is_none());
+        let is_stand_in = mode.is_none();
         diagnostics.spreading = found.as_ref().map_or(0.0, |found| found.spreading);
         // Where the optimiser reached no mode, and under a map, the Gaussian that chains found stands in for one.
         let first = mode.unwrap_or_else(|| {
             let Approximation { reference, sample, .. } = found.as_ref().expect("chains have run");
             Mode { energy: central_energy(sample), reference: reference.clone() }
         });
-        let (modes, own) = tuner.explore(first.clone(), is_stand_in, lead, diagnostics)?;
+        let (modes, own) = tuner.explore(first.clone(), is_stand_in, leads, diagnostics)?;
         tuner.require_hope(diagnostics)?;
 
         let mode = own.or_else(|| (diagnostics.local_modes > 0).then(|| modes[0].clone()));
-        let mut mixture = Mixture::default();
+        let has_first = modes.iter().any(|mode| mode.energy == first.energy);
         let approximation = match (&modes[..], found) {
             _ if diagnostics.separate_modes > 0 => {
-                let (reference, sample);
-                (mixture, reference, sample) = tuner.mix(&modes)?;
-                Approximation { reference, sample, chains: Some(tuner.first_move()), spreading: 0.0 }
+                return Self::diagnose(tuner, tuner.mix(&modes)?, None, diagnostics);
             }
             // The chains that fitted a map have had time to cross to any mode that is not separate.
-            (_, Some(found)) if model.transport.is_some() => found,
-            ([only], Some(found)) if only.energy == first.energy => found,
-            ([only], None) if only.energy == first.energy => tuner.approximate_by_chains(&modes)?,
+            (_, Some(found)) if has_first && (modes.len() == 1 || tuner.model.transport.is_some()) => found,
+            ([_], None) if has_first => tuner.approximate_by_chains(&modes)?,
             _ => tuner.approximate(&modes)?,
         };
+        Self::diagnose(tuner, (Mixture::default(), approximation), mode, diagnostics)
+    }
+
+    /// The last step.
+    fn diagnose(
+        tuner: &Tuner<'_>,
+        (mut mixture, approximation): (Mixture, Approximation),
+        mode: Option<Mode>,
+        diagnostics: &mut Diagnostics,
+    ) -> Result<Self> {
+        let (model, options) = (tuner.model, tuner.options);
         let (Approximation { reference, sample, chains, .. }, contraction) =
-            tuner.probe(approximation, modes.len() == 1, diagnostics)?;
+            tuner.probe(approximation, diagnostics)?;
         tuner.widen_blocks_for(&reference)?;
         diagnostics.low_rank_directions = reference.rank();
 
+        if options.runs(Check::Propriety) && tuner.has_funnel_beyond_range(&reference, &sample)? {
+            return Err(Diagnosis::Spreading.into());
+        }
         if options.runs(Check::Smoothness) && !model.target.is_smooth() {
             diagnostics.defect = tuner.find_defect(&reference, &sample)?;
         }
-        let mut acceptances = Acceptances::default();
+        let mut mixing = Mixing::default();
         if chains.is_some() || tuner.requested == Method::CoupledIndependent {
-            acceptances = tuner.acceptances(&reference, &mixture, &sample)?;
-            diagnostics.independent_acceptance = Some(acceptances.mean());
+            mixing = tuner.mixing(&reference, &mixture, &sample)?;
+            diagnostics.independent_acceptance = Some(mixing.acceptance());
+        }
+        if let Some(kind) = chains.filter(|_| diagnostics.separate_modes == 0) {
+            mixing.renewal = Features::new(&sample, &contraction.slowest).renewal(&sample.position);
+            diagnostics.metropolis_cost = finite(mixing.best_count(&[kind]).1);
         }
         let is_mild = diagnostics.residual() < options.mild_residual();
         let has_controls = select::objection_to_unadjusted(diagnostics).is_none();
@@ -137,6 +190,9 @@ impl WarmUp {
             tuner.find_poles(&reference, &sample, &mut estimands)?;
         }
         tuner.require_hope(diagnostics)?;
+        if select::is_close(diagnostics, options) {
+            mixture.tails = tuner.crowded_tails(&reference, &estimands)?;
+        }
         if diagnostics.defect.is_none() {
             estimands.audit = Some(Audit::new(&contraction.slowest, &sample));
         }
@@ -145,10 +201,10 @@ impl WarmUp {
             plain: None,
             reference,
             mixture,
-            acceptances,
+            mixing,
             sample,
             chains,
-            mode: mode.filter(|_| chains.is_some() && diagnostics.separate_modes == 0),
+            mode: mode.filter(|_| chains.is_some()),
             estimands,
             diagnostics: diagnostics.clone(),
             contraction,
@@ -178,6 +234,11 @@ fn finite(value: f64) -> Option<f64> {
 }
 
 impl Tuner<'_> {
+    fn means<'r>(&self, gaussians: impl IntoIterator<Item = &'r Reference>) -> Array2<f64> {
+        let means = Vec::from_iter(gaussians.into_iter().map(Reference::mean));
+        Array2::from_shape_fn((means.len(), self.model.dim()), |(k, i)| means[k][i])
+    }
+
     /// Fails if what has been measured so far rules out every method.
     fn require_hope(&self, diagnostics: &Diagnostics) -> Result<()> {
         Ok(select::refusal(diagnostics, self.strict_precision(), self.options).map_or(Ok(()), Err)?)
@@ -187,7 +248,6 @@ impl Tuner<'_> {
     fn probe(
         &self,
         mut approximation: Approximation,
-        has_one_mode: bool,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Approximation, Contraction)> {
         let (options, settings) = (self.options, self.settings);
@@ -211,7 +271,7 @@ impl Tuner<'_> {
             diagnostics.contraction_rate = finite(contraction.rate);
             diagnostics.left_support |= contraction.left_support;
             let may_refit = options.runs(Check::SlowDirections)
-                && has_one_mode
+                && diagnostics.modes == 1
                 && !settings.fixes_reference()
                 && diagnostics.slow_refits < MOST_RETURNS;
             if may_refit

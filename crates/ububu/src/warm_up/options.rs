@@ -84,9 +84,9 @@ options! {
     scan_points: usize = 1024,
     /// Starts that ignore the first mode lie within this distance of zero, as Stan's do.
     start_box: f64 = 2.0,
-    /// Budget: the modes, and the rounds of new starts, after which a density is given up as rugged.
+    /// Budget: the modes that matter, and the rounds of new starts, after which a density is given up as rugged.
     most_modes: usize = 16,
-    search_rounds: usize = 4,
+    search_rounds: usize = 8,
 
     /// Wide starts lie this many sds out, past 99.7% of a normal coordinate.
     wide_spread: f64 = 3.0,
@@ -105,9 +105,10 @@ options! {
     nearly_gaussian: f64 = 0.12,
     /// Above this score residual the levels' differences have long tails, and coupled HMC is quicker. Fitted.
     far_from_gaussian: f64 = 0.45,
-    /// Independent proposals that are accepted this often take under three evaluations for an effective sample. UBUBU
-    /// takes about five once its finer levels matter.
+    /// Independent proposals that are accepted this often make a pair meet sooner than local moves could.
     close_acceptance: f64 = 0.5,
+    /// The gradients' time that UBUBU takes for an effective sample, once its finer levels matter. Fitted.
+    ububu_cost: f64 = 7.5,
     /// HMC's steps shorten with the dimension, so beyond this one UBUBU is allowed a slower plan. Convention.
     high_dimension: f64 = 100.0,
 
@@ -117,8 +118,8 @@ options! {
     heavy_tail_index: f64 = 6.5,
     /// The chance that the audit fails a right run.
     false_alarm: f64 = 1e-6,
-    /// The pairs that look for a funnel's neck. They find one that holds 0.3% of the starts 99.8% of the time.
-    funnel_pairs: u64 = 2048,
+    /// The starts that look for a funnel's neck. They find one that holds 0.15% of them 99.8% of the time.
+    funnel_starts: usize = 4096,
     /// A run goes on long enough to see the jumps whose probability is this times the squared precision.
     /// Budget: ten times the states of plain Monte Carlo.
     rarest_jump: f64 = 0.1,

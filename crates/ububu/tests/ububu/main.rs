@@ -5,6 +5,7 @@ mod checkpoints;
 mod draws;
 mod errors;
 mod inexact;
+mod modes;
 mod quantities;
 mod random;
 mod reproducibility;
@@ -18,7 +19,7 @@ mod unbiased;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use statrs::function::gamma::digamma;
-use ububu::{Density, Estimates, Estimator, Observer, Target};
+use ububu::{Density, Estimates, Estimator, Observer, Quantity, Status, Target};
 
 /// Independent logarithms of Gamma(`shape`) variables.
 fn log_gamma(dim: usize, shape: f64) -> impl Target {
@@ -54,6 +55,25 @@ fn errors_off(values: impl IntoIterator<Item = f64>, truth: f64) -> f64 {
     let mean = values.iter().sum::<f64>() / values.len() as f64;
     (mean - truth).abs() * values.len() as f64
         / values.iter().map(|value| (value - mean).powi(2)).sum::<f64>().sqrt()
+}
+
+/// The mean and sd of a law, from its log density at these `hundredths`.
+fn moments(hundredths: std::ops::Range<i32>, log_density: impl Fn(f64) -> f64) -> (f64, f64) {
+    let points = Vec::from_iter(hundredths.map(|k| f64::from(k) / 100.0).map(|u| (u, log_density(u))));
+    let top = points.iter().map(|point| point.1).fold(f64::NEG_INFINITY, f64::max);
+    let moment = |power| points.iter().map(|(u, height)| (height - top).exp() * u.powi(power)).sum::<f64>();
+    let mean = moment(1) / moment(0);
+    (mean, (moment(2) / moment(0) - mean * mean).sqrt())
+}
+
+fn is_right(quantity: &Quantity, (mean, sd): (f64, f64)) -> bool {
+    (quantity.mean - mean).abs() < 4.0 * quantity.se && (quantity.sd - sd).abs() < 4.0 * quantity.sd_se
+}
+
+fn answer(estimator: Estimator<'_>) -> Estimates {
+    let result = estimator.run().unwrap();
+    assert_eq!(result.status, Status::Ok, "{:?}", result.messages);
+    result
 }
 
 /// Whether the audit found a run's bias.

@@ -1,9 +1,9 @@
 //! Funnels, which need a transport map.
 
 use statrs::distribution::{ContinuousCDF, Normal};
-use ububu::{Density, Estimates, Estimator, Method, Quantity, Status, Target, TestFunction};
+use ububu::{Density, Estimates, Estimator, Method, Status, Target, TestFunction};
 
-use crate::{errors_off, timeless};
+use crate::{answer, errors_off, is_right, moments, timeless};
 
 /// Neal's funnel: v ~ N(0, 9), and the other coordinates ~ N(0, eᵛ).
 fn funnel(dim: usize) -> impl Target {
@@ -46,24 +46,10 @@ fn observations(spread: f64) -> Vec<f64> {
 /// The posterior mean and sd of ln τ, by quadrature over its closed-form marginal.
 fn log_scale_moments(observations: &[f64]) -> (f64, f64) {
     let (count, squares) = (observations.len() as f64, observations.iter().map(|y| y * y).sum::<f64>());
-    let density = |u: f64| {
+    moments(-3000..500, |u| {
         let variance = 1.0 + (2.0 * u).exp();
-        (half_normal(u).0 - 0.5 * (count - 1.0) * variance.ln() - 0.5 * squares / variance).exp()
-    };
-    let moment =
-        |power| (-3000..500).map(|k| f64::from(k) / 100.0).map(|u| density(u) * u.powi(power)).sum::<f64>();
-    let mean = moment(1) / moment(0);
-    (mean, (moment(2) / moment(0) - mean * mean).sqrt())
-}
-
-fn is_right(quantity: &Quantity, (mean, sd): (f64, f64)) -> bool {
-    (quantity.mean - mean).abs() < 4.0 * quantity.se && (quantity.sd - sd).abs() < 4.0 * quantity.sd_se
-}
-
-fn answer(estimator: Estimator<'_>) -> Estimates {
-    let result = estimator.run().unwrap();
-    assert_eq!(result.status, Status::Ok, "{:?}", result.messages);
-    result
+        half_normal(u).0 - 0.5 * (count - 1.0) * variance.ln() - 0.5 * squares / variance
+    })
 }
 
 #[test]
@@ -101,6 +87,41 @@ fn a_centred_model_is_right_and_says_what_was_found() {
     }
 }
 
+/// Counts ~ Poisson(20 exp(τz)) with standard normal z, as brms would write them. The first coordinate is ln τ.
+#[test]
+fn non_centred_counts_are_centred_and_right() {
+    const RATE: f64 = 20.0;
+    let counts = Vec::from_iter((0..30).map(|i| (RATE * (0.1 * f64::from(i) - 1.5).exp()).round()));
+    let target = Density::new(1 + counts.len(), |x, gradient| {
+        let (scale, mut value);
+        (scale, (value, gradient[0])) = (x[0].exp(), half_normal(x[0]));
+        for (i, count) in (1..).zip(&counts) {
+            let rate = RATE * (scale * x[i]).exp();
+            value += count * scale * x[i] - rate - 0.5 * x[i] * x[i];
+            gradient[0] += (count - rate) * scale * x[i];
+            gradient[i] = (count - rate) * scale - x[i];
+        }
+        value
+    });
+    let marginal = |u: f64| {
+        let group = |count: &f64| {
+            let effects = (-500..500).map(|k| f64::from(k) / 100.0);
+            let term = |r: f64| {
+                count * (r - (count / RATE).ln() + 1.0) - RATE * r.exp() - 0.5 * (r / u.exp()).powi(2) - u
+            };
+            effects.map(|r| term(r).exp()).sum::<f64>().ln()
+        };
+        half_normal(u).0 + counts.iter().map(group).sum::<f64>()
+    };
+    let truth = moments(-150..150, marginal);
+    for seed in 1..=4 {
+        let result = answer(Estimator::new(&target).seed(seed));
+        assert!(is_right(&result.quantities[0], truth), "{result}");
+        assert!(!is_right(&result.quantities[0], (truth.0 + 0.05 * truth.1, truth.1)), "{result}");
+        assert!(result.diagnostics.unwrap().independent_acceptance.unwrap() > 0.7, "seed {seed}");
+    }
+}
+
 #[test]
 fn an_easy_posterior_gets_no_map() {
     let plan = Estimator::new(&crate::log_gamma(5, 50.0)).seed(1).plan().unwrap();
@@ -130,9 +151,9 @@ fn a_poor_map_costs_time_and_leaves_the_answer_right() {
 #[test]
 fn a_scale_with_an_improper_posterior_is_refused() {
     let target = groups(observations(1.0), |_| (0.0, 0.0));
-    for seed in 1..=6 {
-        let result = Estimator::new(&target).precision(0.03).seed(seed).run().unwrap();
-        assert_eq!(result.status, Status::Unreliable, "{result}");
+    for seed in 1..=20 {
+        let outcome = Estimator::new(&target).precision(0.03).seed(seed).plan();
+        assert!(matches!(outcome, Err(ububu::Error::Unreliable(_))), "seed {seed}");
     }
 }
 
@@ -144,7 +165,7 @@ fn a_map_is_stored_and_the_threads_change_no_bit() {
     assert_eq!(whole, timeless(answer(estimator.clone().threads(3))));
 
     let (plan, checkpoint) = (folder.path().join("plan"), folder.path().join("checkpoint"));
-    let fuse = crate::Fuse::after(crate::steps(&estimator) - 100);
+    let fuse = crate::Fuse::after(crate::steps(&estimator) - 10);
     let stopped = estimator.clone().checkpoint(&checkpoint).observer(&fuse).threads(1).run().unwrap();
     assert!(stopped.status == Status::Interrupted && stopped.replicas > 0, "{stopped}");
     assert_eq!(whole, timeless(answer(estimator.clone().checkpoint(&checkpoint).save_plan(&plan))));

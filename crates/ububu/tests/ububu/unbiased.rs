@@ -1,8 +1,9 @@
+use ububu::coupling::Schedule;
 use ububu::dynamics::{Dynamics, Scheme};
 use ububu::mlmc::Sampling;
 use ububu::{Control, Estimates, Estimator, Method, Plan, Reference, Sampler, Settings, Target};
 
-use crate::{errors_off, log_gamma, log_gamma_moments};
+use crate::{errors_off, is_right, log_gamma, log_gamma_moments};
 
 const SHAPE: f64 = 3.0;
 
@@ -46,6 +47,25 @@ fn tiny_runs_average_to_the_truth_and_level_zero_alone_does_not() {
         let level_zero = biases(&runs(estimator.clone(), &plan, 3000));
         assert!(full[0] < 4.0 && full[1] < 4.0, "{full:?} with {settings:?}");
         assert!(level_zero[0].max(level_zero[1]) > 8.0, "{level_zero:?} with {settings:?}");
+    }
+}
+
+/// Wide starts and hardly any burn-in leave much of the work to the corrections.
+#[test]
+fn short_replicas_with_weighed_proposals_or_two_durations_are_right() {
+    let (target, (mean, variance)) = (log_gamma(1, SHAPE), log_gamma_moments(SHAPE));
+    let estimator = Estimator::new(&target).replicas(40_000).seed(1);
+    for (method, sampling_duration) in [(Method::CoupledIndependent, None), (Method::CoupledHmc, Some(0.4))] {
+        let mut plan = estimator.clone().method(method).plan().unwrap();
+        let Sampler::Metropolis(chains) = &mut plan.sampler else { panic!("{method} has Metropolis chains") };
+        chains.schedule =
+            Schedule { burn_in: u64::from(chains.proposals == 0), samples: 2, lag: 3, patience: 100_000 };
+        (chains.start_spread, chains.sampling_duration) = (2.0, sampling_duration);
+        chains.uses_gradient_controls = false;
+        let x = estimator.run_plan(&plan).unwrap().quantities.remove(0);
+        assert!(is_right(&x, (mean, variance.sqrt())), "{method}: {x:?}");
+        // The starts' own sd is twice the truth, and a fifth of that would show.
+        assert!(!is_right(&x, (mean, 1.2 * variance.sqrt())), "{method}: {x:?}");
     }
 }
 

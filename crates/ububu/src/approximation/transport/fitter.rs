@@ -16,6 +16,10 @@ const PATTERN_FITS: [usize; 2] = [0, 3];
 const MOST_VAIN_FITS: usize = 2;
 /// Budget: the first fits, whose failure says nothing while the chains are still on their way to the posterior.
 const TRAVELLING_FITS: usize = 4;
+/// Budget: a vain fit counts once more for each this many gradients in a Hessian, and if its chains had settled.
+const DEAR_HESSIAN: usize = 48;
+/// An automatic gradient takes about as long as this many of a factorisation's multiplications for each coordinate.
+const GRADIENT_EFFORT: f64 = 300.0;
 /// A fit is better than another if it leaves less than this share of its misfit. Convention.
 pub(super) const CLEAR_GAIN: f64 = 0.7;
 
@@ -27,6 +31,8 @@ pub(super) struct Fitter<'a> {
     pub reference: Reference,
     /// The Gaussian in the target's own, which a map must beat.
     pub plain: Reference,
+    /// Whether the last fit left the conditional layer alone.
+    pub has_stalled: bool,
     pattern: Option<Pattern>,
     fits: usize,
     vain_fits: usize,
@@ -40,6 +46,7 @@ impl<'a> Fitter<'a> {
             transport: Transport::default(),
             reference,
             plain,
+            has_stalled: false,
             pattern: None,
             fits: 0,
             vain_fits: 0,
@@ -69,11 +76,6 @@ impl<'a> Fitter<'a> {
         whitened(sample, &self.plain).misfits().iter().sum()
     }
 
-    /// Whether the conditional layer has been left alone for a round.
-    pub fn has_stalled(&self) -> bool {
-        self.vain_fits > MOST_VAIN_FITS
-    }
-
     /// Fits every layer afresh. `plain_misfit` is that of the plain Gaussian on states that it had not seen.
     pub fn refit(&mut self, sample: &Sample, is_settled: bool, plain_misfit: f64) -> Result<()> {
         self.plain = self.gaussian_of(sample, &self.plain);
@@ -81,7 +83,7 @@ impl<'a> Fitter<'a> {
             self.pattern = Pattern::find(sample, &|points| self.scores_at(points))?;
         }
         self.fits += 1;
-        let (conditional, mapped) = self.best_conditional(sample, plain_misfit)?;
+        let (conditional, mapped) = self.best_conditional(sample, is_settled, plain_misfit)?;
         if !is_settled && self.fits <= TRAVELLING_FITS {
             self.vain_fits = 0;
         }
@@ -101,11 +103,13 @@ impl<'a> Fitter<'a> {
     fn best_conditional(
         &mut self,
         sample: &Sample,
+        is_settled: bool,
         plain_misfit: f64,
     ) -> Result<(Option<Conditional>, Sample)> {
         let mut layers = Vec::from_iter(self.transport.conditional.clone());
         let old_layers = layers.len();
-        if let Some(pattern) = self.pattern.as_ref().filter(|_| self.vain_fits < MOST_VAIN_FITS) {
+        self.has_stalled = self.vain_fits >= MOST_VAIN_FITS;
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| !self.has_stalled) {
             let (scores, mut stream) = (|points: &_| self.scores_at(points), self.tuner.stream("transport"));
             layers.extend(fit::conditionals(sample, &self.transport, pattern, &scores, &mut stream)?);
         }
@@ -116,14 +120,18 @@ impl<'a> Fitter<'a> {
             let mut misfits = mapped.misfits();
             // What the hubs lack is for the later layers to mend.
             layer.hubs().for_each(|hub| misfits[hub] = 0.0);
-            let misfit: f64 = misfits.iter().sum();
+            // A dear layer must earn its keep.
+            let misfit = misfits.iter().sum::<f64>() * (1.0 + layer.effort() / GRADIENT_EFFORT);
             before = if index < old_layers { before.min(misfit) } else { before };
             // A later layer reaches further, so it need only be about as good.
             if misfit < plain_misfit.min(least / CLEAR_GAIN + noise) {
                 (best, least) = ((Some(layer), mapped), least.min(misfit));
             }
         }
-        self.vain_fits = if least + noise < CLEAR_GAIN * before { 0 } else { self.vain_fits + 1 };
+        let waste = 1
+            + usize::from(is_settled)
+            + self.pattern.as_ref().map_or(0, |pattern| pattern.colour_count() / DEAR_HESSIAN);
+        self.vain_fits = if least + noise < CLEAR_GAIN * before { 0 } else { self.vain_fits + waste };
         Ok(best)
     }
 

@@ -88,7 +88,7 @@ impl Tuner<'_> {
                     }
                 }
                 // The map helps, but chains mix too slowly under it to settle in short rounds.
-                None if has_gained && best.is_none() && fitter.has_stalled() => {
+                None if has_gained && best.is_none() && fitter.has_stalled => {
                     let stand_in = [Mode { energy: central_energy(&states), reference: reference.clone() }];
                     return Ok(Some(mapped(
                         self.with_transport(transport, |tuner| tuner.approximate_by_chains(&stand_in))?,

@@ -12,7 +12,6 @@ use ububu_mlmc::Scheduler;
 use super::kernel::{Kernel, WIDTH};
 use super::lanes::Lanes;
 use super::{Draws, Step};
-use crate::approximation::log_weights;
 
 /// The proposals in a block.
 const BLOCK: usize = 4 * WIDTH;
@@ -39,7 +38,7 @@ pub(super) fn estimate(
     let blocks = posterior.iter().map(Vec::len).sum::<usize>().div_ceil(BLOCK);
     let proposed = scheduler.map(0..blocks, |block, job| {
         let positions = kernel.proposals(BLOCK, &mut kernel.streams.of(Step::Proposals, block));
-        Ok(log_weights(&plan.reference, &plan.mixture, &States::new(positions, &mut kernel.potential(job))?))
+        Ok(plan.mixture.log_weights(&plan.reference, &States::new(positions, &mut kernel.potential(job))?))
     })?;
     let (log_ratio, error) = bridge(&posterior, &proposed.concat())?;
     // The weights leave out the Gaussian's own constant.

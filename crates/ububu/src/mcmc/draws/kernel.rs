@@ -48,7 +48,7 @@ impl<'a> Kernel<'a> {
         scheduler: &Scheduler<'_>,
     ) -> Result<Self> {
         let dim = model.dim() as f64;
-        let hamiltonian = Move { proposal: Proposal::Hamiltonian, step_size: 1.4 * dim.powf(-0.2) };
+        let hamiltonian = Move::new(Proposal::Hamiltonian, 1.0);
         let untuned = Self {
             model,
             plan,
@@ -62,9 +62,12 @@ impl<'a> Kernel<'a> {
         let Sampler::Metropolis(own) = &plan.sampler else { return untuned.tuned(scheduler) };
         Ok(Self {
             moves: own.moves.clone(),
-            jump_share: own.jump_share,
+            jump_share: own.proposals as f64 / (1 + own.proposals) as f64,
             ceiling: own.start_ceiling,
-            patience: own.schedule.patience.max(untuned.patience),
+            patience: own
+                .chances_to_meet(own.schedule.patience)
+                .saturating_mul(1 + own.proposals as u64)
+                .max(untuned.patience),
             is_rough: own.uses_rough_gradient,
             ..untuned
         })
@@ -74,8 +77,9 @@ impl<'a> Kernel<'a> {
         let pilots = scheduler.map(0..PILOT_BLOCKS, |block, job| self.pilot(block, job))?;
         let mean = |part: fn(&(f64, f64)) -> f64| pilots.iter().map(part).sum::<f64>() / PILOT_BLOCKS as f64;
         let (step_size, acceptance) = (mean(|pilot| pilot.0.ln()).exp(), mean(|pilot| pilot.1));
-        // HMC draws a pair together, and MALA makes it meet.
-        let moves = [Proposal::Hamiltonian, Proposal::Langevin].map(|proposal| Move { proposal, step_size });
+        // HMC draws a pair together, and a single step makes it meet.
+        let moves =
+            [Proposal::Hamiltonian, Proposal::CrankNicolson].map(|proposal| Move::new(proposal, step_size));
         let jump_share = jump_share(acceptance, moves.iter().map(Move::mean_steps).sum());
         let patience = (self.patience as f64 / (1.0 - jump_share)) as u64;
         Ok(Self { moves: moves.into(), jump_share, patience, ..self })

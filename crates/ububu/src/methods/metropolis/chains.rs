@@ -1,9 +1,9 @@
-use std::borrow::Cow;
-
 use ndarray::{Array2, ArrayRef2, s};
 use serde::{Deserialize, Serialize};
-use ububu_core::{Result, Stream, flat_mut, require, require_positive, row_mut};
-use ububu_coupling::{CoupledKernel, MeetingEstimator, MetropolisPairs, Pace, Pairs, Schedule, Term};
+use ububu_core::{Potential, Reference, Result, Stream, flat_mut, require, require_positive, row_mut};
+use ububu_coupling::{
+    CoupledKernel, MeetingEstimator, MetropolisPairs, Mixture, Pace, Pairs, Schedule, Term,
+};
 use ububu_dynamics::metropolis::{Move, States};
 use ububu_mlmc::Job;
 
@@ -16,10 +16,13 @@ use crate::methods::{Chains, Setting};
 pub struct Metropolis {
     /// The moves of one iteration, in order.
     pub moves: Vec<Move>,
-    /// The share of iterations that are instead one move of independent Metropolis, from the reference Gaussian or
-    /// from a mixture with one for each mode.
+    /// The moves of independent Metropolis that come before those, from the reference Gaussian or from a mixture with
+    /// one for each mode. Their proposals are averaged along with the state, each by its importance weight.
     #[serde(default)]
-    pub jump_share: f64,
+    pub proposals: usize,
+    /// Another duration for the HMC moves of some iterations. In each lag's worth of them, it holds after the burn-in.
+    #[serde(default)]
+    pub sampling_duration: Option<f64>,
     /// Which iterations are averaged.
     pub schedule: Schedule,
     /// Chains start from the reference Gaussian, widened by this factor, or else from the mixture.
@@ -38,10 +41,46 @@ pub struct Metropolis {
 impl Metropolis {
     pub(crate) fn levels<'a>(&'a self, setting: Setting<'a>) -> Result<impl Chains + 'a> {
         require(!self.moves.is_empty(), "the number of moves", "at least 1", 0)?;
-        self.moves.iter().try_for_each(|kind| require_positive("step_size", kind.step_size))?;
-        require((0.0..=1.0).contains(&self.jump_share), "jump_share", "from 0 to 1", self.jump_share)?;
+        for kind in &self.moves {
+            require_positive("step_size", kind.step_size)?;
+            require_positive("duration", kind.duration)?;
+        }
+        self.sampling_duration.map_or(Ok(()), |duration| require_positive("sampling_duration", duration))?;
+        require(self.proposals <= 64, "proposals", "at most 64", self.proposals)?;
         require_positive("start_spread", self.start_spread)?;
         MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
+    }
+
+    /// The iteration at this `time` of each of the `pairs`, at its pace. A lag apart they are alike, as coupling needs.
+    pub(crate) fn advance(
+        &self,
+        pairs: &mut MetropolisPairs,
+        source: (&Mixture, &Reference),
+        (time, paces): (u64, &[Pace]),
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<()> {
+        if self.proposals > 0 {
+            pairs.jump(source, paces, stream, potential)?;
+        }
+        let other = self.sampling_duration.filter(|_| time % self.schedule.lag >= self.schedule.burn_in);
+        self.moves.iter().try_for_each(|kind| {
+            pairs.step(&Move { duration: other.unwrap_or(kind.duration), ..*kind }, paces, stream, potential)
+        })
+    }
+
+    /// How many of the first `iterations` of a pair have the duration at which it can meet.
+    pub(crate) fn chances_to_meet(&self, iterations: u64) -> u64 {
+        let Schedule { burn_in, lag, .. } = self.schedule;
+        match self.sampling_duration {
+            Some(_) => iterations / lag * burn_in.min(lag) + (iterations % lag).min(burn_in),
+            None => iterations,
+        }
+    }
+
+    /// The points that a replica averages.
+    pub(crate) fn states(&self) -> u64 {
+        self.schedule.samples * (1 + self.proposals as u64)
     }
 }
 
@@ -60,6 +99,10 @@ struct Running<'a> {
     positions: Array2<f64>,
     /// Their forces, ∇U − z.
     forces: Array2<f64>,
+    /// For the proposals that are drawn while the chains are read.
+    stream: Stream,
+    /// The iterations so far.
+    time: u64,
 }
 
 impl<'k> CoupledKernel for Kernel<'k> {
@@ -95,12 +138,19 @@ impl<'k> CoupledKernel for Kernel<'k> {
         } else {
             States::new(mixture.draw(reference, 2 * width, stream), &mut potential)?
         };
+        let (reader, proposals) = (Reader::new(self.setting, 2 * width, stream), self.metropolis.proposals);
         Ok(Running {
             metropolis: self.metropolis,
             setting: self.setting,
-            pairs: MetropolisPairs::new(states),
+            pairs: MetropolisPairs::with_proposals(states, proposals),
             potential,
-            reader: Reader::new(self.setting, 2 * width, stream),
+            reader: if proposals > 0 {
+                reader.weighing(1.0 / self.metropolis.states() as f64)
+            } else {
+                reader
+            },
+            stream: stream.split(),
+            time: 0,
             forces: starts.clone(),
             positions: starts,
         })
@@ -111,23 +161,9 @@ impl Pairs for Running<'_> {
     type Extra = Histogram;
 
     fn advance(&mut self, paces: &[Pace], stream: &mut Stream) -> Result<()> {
-        let Metropolis { moves, jump_share, .. } = self.metropolis;
-        let mut walks = Cow::Borrowed(paces);
-        if *jump_share > 0.0 {
-            let mut jumps = vec![Pace::Resting; paces.len()];
-            for (walk, jump) in
-                walks.to_mut().iter_mut().zip(&mut jumps).filter(|_| stream.uniform() < *jump_share)
-            {
-                std::mem::swap(walk, jump);
-            }
-            self.pairs.jump(
-                (self.setting.mixture, self.setting.reference),
-                &jumps,
-                stream,
-                &mut self.potential,
-            )?;
-        }
-        moves.iter().try_for_each(|kind| self.pairs.step(kind, &walks, stream, &mut self.potential))
+        let source = (self.setting.mixture, self.setting.reference);
+        self.time += 1;
+        self.metropolis.advance(&mut self.pairs, source, (self.time - 1, paces), stream, &mut self.potential)
     }
 
     fn have_met(&self, pair: usize) -> bool {
@@ -135,9 +171,43 @@ impl Pairs for Running<'_> {
     }
 
     fn observe(&mut self, terms: &[Term], sums: &mut ArrayRef2<f64>) -> Result<()> {
+        let (chains, source) =
+            (terms.iter().map(|term| (term.pair, term.side)), (self.setting.mixture, self.setting.reference));
+        let shares = match self.metropolis.proposals {
+            0 => Array2::ones((terms.len(), 1)),
+            _ => self.pairs.weigh(chains, source, &mut self.stream, &mut self.potential)?,
+        };
+        for (slot, shares) in shares.columns().into_iter().enumerate() {
+            let mut weighed: Vec<Term> = Vec::with_capacity(terms.len());
+            for (&term, share) in terms.iter().zip(shares) {
+                match weighed.last_mut() {
+                    // The chains of a pair have the same proposals.
+                    Some(last) if slot > 0 && last.pair == term.pair => last.weight += term.weight * share,
+                    _ => weighed.push(Term { weight: term.weight * share, ..term }),
+                }
+            }
+            weighed.retain(|term| term.weight != 0.0);
+            if !weighed.is_empty() {
+                self.read(&weighed, slot.checked_sub(1), sums)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Histogram {
+        self.reader.finish()
+    }
+}
+
+impl Running<'_> {
+    /// Adds the outputs at each term's state, or else at its pair's `proposal`.
+    fn read(&mut self, terms: &[Term], proposal: Option<usize>, sums: &mut ArrayRef2<f64>) -> Result<()> {
         self.reader.seeds.renew();
         for (index, term) in terms.iter().enumerate() {
-            let (position, gradient) = self.pairs.state(term.pair, term.side);
+            let (position, gradient) = match proposal {
+                Some(slot) => self.pairs.proposal(term.pair, slot),
+                None => self.pairs.state(term.pair, term.side),
+            };
             row_mut(&mut self.positions, index).copy_from_slice(position);
             let forces = row_mut(&mut self.forces, index).iter_mut();
             forces.zip(gradient.iter().zip(position)).for_each(|(force, (g, z))| *force = g - z);
@@ -149,9 +219,5 @@ impl Pairs for Running<'_> {
         let controls =
             if self.metropolis.uses_gradient_controls { Controls::Force(&forces) } else { Controls::None };
         self.reader.add(&positions, controls, destinations, sums)
-    }
-
-    fn finish(self) -> Histogram {
-        self.reader.finish()
     }
 }

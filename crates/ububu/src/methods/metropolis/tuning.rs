@@ -1,10 +1,10 @@
-use ndarray::{Array2, s};
+use ndarray::Array2;
 use ububu_core::Result;
 use ububu_coupling::{Meetings, Schedule};
-use ububu_dynamics::metropolis::{MetropolisChains, Move, Proposal, States};
+use ububu_dynamics::metropolis::Proposal;
 use ububu_mlmc::{LevelLaw, Sum};
 
-use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS, adapt};
+use super::moves::Durations;
 use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
 use crate::methods::Extra;
@@ -15,14 +15,17 @@ use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
 const PILOT_PAIRS: u64 = 64;
+/// Budget: a chain that is slow to forget its state may take this many times as long as that to meet another.
+const MOST_MEMORIES: f64 = 60.0;
+/// Budget: a longer burn-in is worth a second pilot.
+const LONG_BURN_IN: u64 = 16;
 /// A schedule that only times meetings, and gives no weight to the starts themselves.
 const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
 
 /// Heavy tails together with a meeting that takes longer than this are the mark of a funnel. Were meeting times
-/// geometric, one pair in 30,000 would take 15 medians. Jumps do not count towards the least time, since it is local
-/// moves that must free a chain from a tail.
-pub(crate) fn slow_meeting(meetings: &Meetings, jump_share: f64) -> u64 {
-    meetings.quantile(0.5).saturating_mul(15).max((100.0 / (1.0 - jump_share)) as u64)
+/// geometric, one pair in 30,000 would take 15 medians.
+pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
+    meetings.quantile(0.5).saturating_mul(15).max(100)
 }
 
 /// Tunes a method whose chains meet, after some failed `attempts`.
@@ -33,115 +36,93 @@ pub(crate) fn plan(
     attempts: &[Attempt],
 ) -> Result<Plan> {
     let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
-    let dim = tuner.model.dim() as f64;
     let is_close = method == Method::CoupledIndependent && select::is_close(diagnostics, options);
-    // Budget: the local iterations in which a pair should meet, on any posterior that the method suits.
-    let (proposals, patience): (&[_], _) = match method {
-        Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
-        Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
-        _ => (&[Proposal::Hamiltonian, Proposal::Langevin], 500.0 + 20.0 * dim.sqrt()),
-    };
-    let moves = match warm_up.chains.filter(|_| is_close && tuner.settings.step_size.is_none()) {
-        // Jumps make these pairs meet. Local moves are rare, and need no better step size than the warm-up's.
-        Some(kind) => vec![kind],
-        None => {
-            proposals.iter().map(|&proposal| tuned_move(tuner, warm_up, proposal)).collect::<Result<_>>()?
-        }
-    };
-    let jump_share = match method {
-        Method::CoupledIndependent => warm_up.acceptances.best_share(local_cost(&moves)),
-        _ => 0.0,
-    };
-    let patience = patience / (1.0 - jump_share);
-    // Proposals are as good as starts can be.
-    let near_spread = if is_close { 1.0 } else { options.near_spread };
-    // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
-    let lowest = smallest(warm_up.sample.energy.iter().copied());
-    let ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
-    // Starts are drawn in towards the reference's mean. If that is itself too high, the warm-up's chains lay on two
-    // sides of a barrier, and every start would fall to one of them.
-    if tuner.evaluate(&warm_up.reference, &Array2::zeros((1, tuner.model.dim())))?.energy[0] > ceiling {
-        return Err(Diagnosis::SeparateModes.into());
-    }
-    // Unless the approximation is close, controls pay only where they take out most of the variance, and long tails
-    // make them erratic. As in UBUBU, some ordinary noise is left.
-    let residual = largest(warm_up.estimands.residuals.iter().map(|residuals| residuals[0]));
-    let kurtosis = largest(warm_up.estimands.kurtoses.iter().copied());
-    let uses_gradient_controls = select::objection_to_unadjusted(diagnostics).is_none()
-        && !select::have_met_boundary(attempts)
-        && !select::has_heavy_tails(diagnostics, options)
-        && (is_close || (residual < 0.5 && kurtosis < 6.0));
+    let kernel = tuner.kernel(warm_up, method, is_close, attempts)?;
+    // As in UBUBU, some ordinary noise is left.
     let estimands = warm_up.estimands.weakened(options.kept_noise * options.far_from_gaussian);
-    let metropolis = |schedule, (start_spread, start_ceiling), block_width| {
-        let moves = moves.clone();
-        Sampler::Metropolis(Metropolis {
-            moves,
-            jump_share,
-            schedule,
+    let pilot = |kernel: &Metropolis, pairs: u64| {
+        tuner.pilot(&Sampler::Metropolis(kernel.clone()), warm_up.setting(tuner, &estimands), &[pairs])
+    };
+
+    // More proposals would only make these pairs meet sooner.
+    let timed_from = |start_spread: f64| {
+        let timing = Metropolis {
+            proposals: kernel.proposals.min(1),
             start_spread,
-            start_ceiling,
-            uses_gradient_controls,
-            uses_rough_gradient: warm_up.has_rough_gradient(),
-            block_width,
+            sampling_duration: None,
+            ..kernel.clone()
+        };
+        timed_schedule(tuner, kernel.schedule.patience as f64, |schedule, pairs| {
+            pilot(&Metropolis { schedule, ..timing.clone() }, pairs)
         })
     };
-    let pilot = |schedule: Schedule, start_spread: f64, pairs: u64| {
-        let sampler = metropolis(schedule, (start_spread, ceiling), tuner.block_width().min(16));
-        tuner.pilot(&sampler, warm_up.setting(tuner, &estimands), &[pairs])
+    let wide = timed_from(options.wide_spread)?;
+    // In many dimensions wide starts lie far up some wall, and a run's own need much less burn-in.
+    let is_dear = wide.burn_in > LONG_BURN_IN && kernel.start_spread < options.near_spread && !is_close;
+    let timed =
+        if is_dear { Schedule { patience: wide.patience, ..timed_from(kernel.start_spread)? } } else { wide };
+    let points = 1 + kernel.proposals as u64;
+    let with_states = |states: u64| {
+        let schedule = Schedule { samples: states.div_ceil(points), ..timed };
+        Metropolis { schedule: tuner.completed(schedule, &kernel, is_close), ..kernel.clone() }
     };
-
-    let mut schedule =
-        timed_schedule(tuner, patience, |schedule, pairs| pilot(schedule, options.wide_spread, pairs))?;
-    let sum = pilot(schedule, near_spread, PILOT_PAIRS / 2)?;
-    let (meetings, pilot_samples) = (Meetings::of(&sum), schedule.samples as f64);
-    // The mean of a heavy tail needs many states before its interval holds.
-    let own_kinds = &estimands.kinds[..tuner.model.own_quantities()];
-    let is_heavy = own_kinds.contains(&Kind::HeavyTailed);
+    // The burn-in that a long trajectory needs is far longer than its memory.
+    let shortest = match kernel.sampling_duration {
+        Some(duration) => ((timed.samples as f64 * kernel.moves[0].duration / duration) as u64).max(8),
+        None => timed.samples.max(2 * points),
+    };
+    let short = with_states(shortest);
+    let sum = pilot(&short, PILOT_PAIRS / 2)?;
+    let states = short.states() as f64;
     let needs = Needs {
-        variance: (largest(estimands.squared_errors(&sum, schedule.samples))
-            * sum.effective_size()
-            * pilot_samples)
-            .max(estimands.quantile_variance(uses_gradient_controls)),
-        least_states: if is_heavy { 2.0 } else { 1.0 } * tuner.states_for_quantiles(1.0),
-        shortest: pilot_samples,
-        longest: 10.0 * pilot_samples,
+        variance: (largest(estimands.squared_errors(&sum, short.states())) * sum.effective_size() * states)
+            .max(estimands.quantile_variance(kernel.uses_gradient_controls)),
+        least_states: tuner.least_states(warm_up, is_close && kernel.uses_gradient_controls),
+        shortest: states,
+        longest: 10.0 * states,
     };
     let allocation = tuner.allocate(needs, &estimands);
-    schedule.samples = allocation.samples;
-
-    schedule.patience = tuner.patience_for(allocation.replicas, schedule.patience);
+    let mut main = Metropolis {
+        block_width: tuner.main_block_width(allocation.replicas),
+        ..with_states(allocation.samples)
+    };
+    main.schedule.patience = tuner.patience_for(allocation.replicas, main.schedule.patience);
 
     // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
-    let stuck_mass = tuner.stuck_mass(warm_up, &moves)?;
-    let (median_time, burn_in) = (meetings.quantile(0.5), schedule.burn_in);
-    let has_heavy_quantity = own_kinds.iter().any(|kind| kind.has_heavy_tails());
-    let signs = MeetingSigns { median_time, burn_in, kurtosis, has_heavy_quantity, stuck_mass };
+    let (meetings, stuck_mass) = (Meetings::of(&sum), tuner.stuck_mass(warm_up, &kernel.moves)?);
+    let signs = MeetingSigns {
+        median_time: meetings.quantile(0.5),
+        burn_in: wide.burn_in,
+        kurtosis: largest(estimands.kurtoses.iter().copied()),
+        has_heavy_quantity: estimands.kinds[..tuner.model.own_quantities()]
+            .iter()
+            .any(|kind| kind.has_heavy_tails()),
+        stuck_mass,
+    };
+    let patience = tuner.patience_for(allocation.replicas, timed.patience);
     let search_patience = match select::funnel_search(signs, options) {
         FunnelSearch::Needless => None,
-        FunnelSearch::Patient => Some(schedule.patience),
-        FunnelSearch::Strict => Some(slow_meeting(&meetings, jump_share).min(schedule.patience)),
+        FunnelSearch::Patient => Some(patience),
+        FunnelSearch::Strict => Some(slow_meeting(&meetings).min(patience)),
     };
     if let Some(patience) = search_patience.filter(|_| options.runs(Check::Funnels)) {
-        pilot(Schedule { patience, ..TIMING }, options.near_spread, options.funnel_pairs)?;
+        let near =
+            Metropolis { start_spread: options.near_spread, sampling_duration: None, ..kernel.clone() };
+        tuner.require_stickiest_to_meet(warm_up, &near, patience)?;
     }
     // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
     // needs such starts, since it has few other chances to come upon a funnel.
-    let highest = warm_up.sample.energy.iter().copied().fold(lowest, f64::max);
-    let ceiling =
-        if tuner.precision() < options.usual_precision { ceiling.min(highest + 1.0) } else { ceiling };
-    let sampler = metropolis(schedule, (near_spread, ceiling), tuner.main_block_width(allocation.replicas));
-    let mut plan =
-        tuner.assemble(warm_up, method, (sampler, LevelLaw::single_level()), estimands, allocation);
+    if tuner.precision() < options.usual_precision {
+        let highest = warm_up.sample.energy.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        main.start_ceiling = main.start_ceiling.min(highest + 1.0);
+    }
+    let chains = (Sampler::Metropolis(main), LevelLaw::single_level());
+    let mut plan = tuner.assemble(warm_up, method, chains, estimands, allocation);
     plan.diagnostics = Some(Diagnostics { stuck_mass: Some(stuck_mass), ..diagnostics.clone() });
     if let Some(defect) = diagnostics.defect.filter(|_| tuner.requested != Method::Auto) {
         plan.messages.push(Diagnosis::Defect(defect).cause(tuner.model.target.written()));
     }
     Ok(plan)
-}
-
-/// About the gradients of one iteration.
-fn local_cost(moves: &[Move]) -> f64 {
-    moves.iter().map(Move::mean_steps).sum()
 }
 
 /// A short schedule from a pilot's meeting times. Its pairs must meet within `patience` iterations.
@@ -164,37 +145,108 @@ pub(crate) fn timed_schedule(
 }
 
 impl Tuner<'_> {
+    /// A method's chains. Of their schedule only the patience is set, to that of the first pilot.
+    fn kernel(
+        &self,
+        warm_up: &WarmUp,
+        method: Method,
+        is_close: bool,
+        attempts: &[Attempt],
+    ) -> Result<Metropolis> {
+        let (options, diagnostics, dim) = (self.options, &warm_up.diagnostics, self.model.dim() as f64);
+        // Budget: the iterations in which a pair should meet, on any posterior that the method suits.
+        let (kinds, mut patience): (&[_], _) = match method {
+            Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
+            Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
+            _ => (&[Proposal::Hamiltonian, Proposal::CrankNicolson], 500.0 + 20.0 * dim.sqrt()),
+        };
+        let mut moves: Vec<_> = match warm_up.chains.filter(|_| is_close && self.settings.step_size.is_none())
+        {
+            // Jumps make these pairs meet, and local moves need no better step size than the warm-up's.
+            Some(kind) => vec![kind],
+            None => {
+                kinds.iter().map(|&proposal| self.adapted_move(warm_up, proposal)).collect::<Result<_>>()?
+            }
+        };
+        let mut sampling_duration = None;
+        if moves[0].proposal == Proposal::Hamiltonian && !is_close && diagnostics.separate_modes == 0 {
+            // A trial sees only the bulk, and chains cross a heavy tail by a random walk.
+            if select::has_heavy_tails(diagnostics, options) {
+                moves[0].duration *= 1.5;
+            }
+            let Durations { meeting, sampling, renewal } = self.durations(warm_up, moves[0])?;
+            (moves[0].duration, sampling_duration) = (meeting, (sampling != meeting).then_some(sampling));
+            patience = patience.max(MOST_MEMORIES / renewal);
+        }
+        // A start on a wall far steeper than a Gaussian's tells nothing of the posterior, and can stick for ever.
+        let lowest = smallest(warm_up.sample.energy.iter().copied());
+        let start_ceiling = lowest + 50.0 + 2.0 * options.wide_spread.powi(2) * dim;
+        // Starts are drawn in towards the reference's mean. If that is itself too high, the warm-up's chains lay on two
+        // sides of a barrier, and every start would fall to one of them.
+        if self.evaluate(&warm_up.reference, &Array2::zeros((1, self.model.dim())))?.energy[0] > start_ceiling
+        {
+            return Err(Diagnosis::SeparateModes.into());
+        }
+        // Unless the approximation is close, controls pay only where they take out most of the variance, and long tails
+        // make them erratic.
+        let kurtosis = largest(warm_up.estimands.kurtoses.iter().copied());
+        let uses_gradient_controls = select::objection_to_unadjusted(diagnostics).is_none()
+            && !select::have_met_boundary(attempts)
+            && !select::has_heavy_tails(diagnostics, options)
+            && (is_close || (warm_up.estimands.uncontrolled() < 0.5 && kurtosis < 6.0));
+        Ok(Metropolis {
+            proposals: if method == Method::CoupledIndependent {
+                warm_up.mixing.best_count(&moves).0
+            } else {
+                0
+            },
+            moves,
+            sampling_duration,
+            schedule: Schedule { patience: patience as u64, ..TIMING },
+            // Proposals are as good as starts can be. Other starts lie about as far out as the wide proposals.
+            start_spread: if is_close { 1.0 } else { options.near_spread.min(1.0 + 2.0 / dim.sqrt()) },
+            start_ceiling,
+            uses_gradient_controls,
+            uses_rough_gradient: warm_up.has_rough_gradient(),
+            block_width: self.block_width().min(16),
+        })
+    }
+
+    /// A `timed` schedule, with the burn-in and the lag that suit its samples.
+    fn completed(&self, timed: Schedule, kernel: &Metropolis, is_close: bool) -> Schedule {
+        let Schedule { burn_in, samples, patience, .. } = timed;
+        let (burn_in, lag, patience) = match kernel.sampling_duration {
+            // A start is one point among many, and the first jump leaves it. A long lag keeps its correction small.
+            _ if is_close => (self.settings.burn_in.unwrap_or(0), samples.div_ceil(2), patience),
+            // The follower starts where the leader's average ends, and they meet in a second burn-in.
+            Some(_) => (
+                burn_in,
+                burn_in + samples,
+                patience.div_ceil(burn_in.max(1)).saturating_mul(burn_in + samples),
+            ),
+            None => return timed,
+        };
+        Schedule { burn_in, samples, lag: self.settings.lag.unwrap_or(lag), patience }
+    }
+
+    /// The states that a run must average, whatever the precision.
+    fn least_states(&self, warm_up: &WarmUp, is_controlled: bool) -> f64 {
+        let (estimands, plain) = (&warm_up.estimands, self.states_for_quantiles(1.0));
+        if estimands.kinds[..self.model.own_quantities()].contains(&Kind::HeavyTailed) {
+            // The mean of a heavy tail needs many states there before its interval holds.
+            if warm_up.mixture.tails.is_empty() { 2.0 * plain } else { plain }
+        } else if is_controlled {
+            // As in UBUBU, whose states are worth half as much.
+            let for_tail = 0.5 * self.options.tail_states * warm_up.diagnostics.residual().powi(2);
+            for_tail.max(self.states_for_quantiles(estimands.uncontrolled())).min(plain)
+        } else {
+            plain
+        }
+    }
+
     /// The patience for a run of about `forecast` pairs, since the slowest of many pairs is slower.
     pub(crate) fn patience_for(&self, forecast: f64, patience: u64) -> u64 {
         (patience as f64 * (self.first_stage(forecast) / (2.0 * self.options.least_replicas)).sqrt().max(1.0))
             as u64
     }
-}
-
-/// Adapts a step size on chains taken from the warm-up's sample.
-fn tuned_move(tuner: &Tuner<'_>, warm_up: &WarmUp, proposal: Proposal) -> Result<Move> {
-    if let Some(step_size) = tuner.settings.step_size {
-        return Ok(Move { proposal, step_size });
-    }
-    let (model, dim) = (tuner.model, tuner.model.dim() as f64);
-    let step_size = if proposal == Proposal::RandomWalk { 2.5 / dim.sqrt() } else { 1.4 * dim.powf(-0.2) };
-    let half = warm_up.sample.energy.len() / BLOCKS;
-    let starts =
-        (1..=BLOCKS).map(|block| (block * half - BLOCK_WIDTH..block * half, tuner.stream("step size")));
-    let step_sizes = tuner.scheduler.map(starts, |(rows, mut stream), job| {
-        let mut potential = model.potential(&warm_up.reference, job).rough(warm_up.has_rough_gradient());
-        let states = States::new(warm_up.sample.position.slice(s![rows, ..]).to_owned(), &mut potential)?;
-        let (mut chains, mut kind) = (MetropolisChains::new(states), Move { proposal, step_size });
-        for iteration in 0..16 {
-            adapt(
-                &mut chains,
-                &mut kind,
-                (8.0 / f64::from(iteration + 3), u32::MAX),
-                &mut stream,
-                &mut potential,
-            )?;
-        }
-        Ok(kind.step_size.ln())
-    })?;
-    Ok(Move { proposal, step_size: (step_sizes.iter().sum::<f64>() / BLOCKS as f64).exp() })
 }

@@ -133,7 +133,7 @@ fn least_kept(tuner: &Tuner<'_>) -> f64 {
 fn least_states(tuner: &Tuner<'_>, warm_up: &WarmUp, control: Control) -> f64 {
     let uncontrolled = match control {
         Control::None => 1.0,
-        _ => largest(warm_up.estimands.residuals.iter().map(|residuals| residuals[0])),
+        _ => warm_up.estimands.uncontrolled(),
     };
     let residual = warm_up.diagnostics.residual().min(tuner.options.far_from_gaussian);
     tuner.states_for_quantiles(uncontrolled).max(tuner.options.tail_states * residual.powi(2))

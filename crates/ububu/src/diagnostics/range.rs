@@ -1,0 +1,58 @@
+//! Mass in a funnel beyond the range in which the transport follows a hub.
+//!
+//! No chain would find it, and it has no end if the hub is a scale with an improper posterior. But up to that range's
+//! margin the hub's own log density can be measured, and from there it is continued along a line.
+
+use std::ops::RangeInclusive;
+
+use ububu_core::{Reference, Result};
+use ububu_dynamics::metropolis::States;
+use ububu_transport::Spline;
+
+use crate::model::MARGIN;
+use crate::warm_up::Tuner;
+
+/// Budget: the states whose hub is moved.
+const STATES: usize = 4;
+/// The mass that may be left out. A normal's tail holds under half of what the line gives.
+const NEGLIGIBLE: f64 = 3e-3;
+/// A smaller fall in log density, over half a margin, counts as this much.
+const LEAST_FALL: f64 = 1e-3;
+/// Two thirds of a range further down a funnel, U has risen by far more than this for each coordinate. At a wall that
+/// chains can climb it has risen by far less.
+const NARROW: f64 = 1e5;
+
+impl Tuner<'_> {
+    pub(crate) fn has_funnel_beyond_range(&self, reference: &Reference, sample: &States) -> Result<bool> {
+        let Some(transport) = self.model.transport else { return Ok(false) };
+        let states =
+            sample.select(&Vec::from_iter((0..STATES).map(|k| k * sample.energy.len() / STATES + k)));
+        let points = reference.points_at(&states.position);
+        let [inner, edges, outer] =
+            [1.5 * MARGIN, MARGIN, -4.0 * MARGIN].map(|margin| transport.ranges(margin));
+        for (index, &(hub, _)) in edges.iter().enumerate() {
+            let spline = transport.marginals.of(hub).copied().unwrap_or_else(Spline::identity);
+            // How far the log density of the hub itself falls, and not that of its preimage.
+            let fall_to = |place: f64| -> Result<f64> {
+                let mut moved = points.clone();
+                moved.column_mut(hub).fill(place);
+                let energies = self.evaluate(reference, &reference.whiten(&moved))?.energy;
+                let stretch = |state: usize| (spline.at(place)[1] / spline.at(points[(state, hub)])[1]).ln();
+                Ok((0..STATES).map(|k| energies[k] - states.energy[k] + stretch(k)).sum::<f64>()
+                    / STATES as f64)
+            };
+            for end in [RangeInclusive::start, RangeInclusive::end] {
+                let [inner, edge, outer] = [&inner, &edges, &outer].map(|ranges| *end(&ranges[index].1));
+                let at_edge = fall_to(edge)?;
+                let fall = (at_edge - fall_to(inner)?).max(LEAST_FALL);
+                let mass = (-at_edge - 2.0 * fall).exp() / fall;
+                if mass > NEGLIGIBLE
+                    && (NARROW * self.model.dim() as f64..f64::INFINITY).contains(&fall_to(outer)?)
+                {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+}
