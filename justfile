@@ -58,7 +58,7 @@ families *options:
 evidence *options:
     cargo run --release -p ububu-tests --bin evidence -- "$@"
 
-# Fit five textbook mixed models with each of 100 seeds. It needs the public data in ../shared.
+# Fit textbook mixed models with each of 100 seeds; see `just textbook --help`. It needs the public data in ../shared.
 textbook *options:
     cargo run --release -p ububu-tests --bin textbook -- "$@"
 

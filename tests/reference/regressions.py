@@ -216,7 +216,7 @@ def loan_cases() -> Iterator[Case]:
     )
 
 
-def summary(name: str, draws: np.ndarray) -> dict[str, Any]:
+def figures_of(name: str, draws: np.ndarray) -> dict[str, Any]:
     def error(values: np.ndarray) -> float:
         return float(values.std() / np.sqrt(effective_sample_size(values[None])))
 
@@ -235,6 +235,17 @@ def summary(name: str, draws: np.ndarray) -> dict[str, Any]:
     }
 
 
+def summary(head: dict[str, Any], samples: dict[str, Any]) -> str:
+    """A run as JSON, with a line for each quantity whose name has no leading underscore."""
+    print(head, file=sys.stderr)
+    rows = [
+        json.dumps(figures_of(name, np.asarray(x)))
+        for name, x in samples.items()
+        if name[0] != "_"
+    ]
+    return json.dumps(head)[:-1] + ', "quantities": [\n  ' + ",\n  ".join(rows) + "\n]}"
+
+
 def reference(case: Case) -> str:
     acceptance = 0.95 if case.groups else 0.8
     kernel = NUTS(
@@ -250,14 +261,7 @@ def reference(case: Case) -> str:
         "draws": draws,
         "divergences": int(run.get_extra_fields()["diverging"].sum()),
     }
-    print(head, file=sys.stderr)
-    samples = run.get_samples().items()
-    rows = [
-        json.dumps(summary(name, np.asarray(x)))
-        for name, x in samples
-        if name[0] != "_"
-    ]
-    return json.dumps(head)[:-1] + ', "quantities": [\n  ' + ",\n  ".join(rows) + "\n]}"
+    return summary(head, run.get_samples())
 
 
 if __name__ == "__main__":

@@ -21,15 +21,45 @@ pub struct Example {
     pub name: &'static str,
     /// The formula.
     pub formula: &'static str,
+    /// The distribution of the response.
+    pub family: Family,
 }
 
 /// The examples of lme4 and nlme.
 pub const EXAMPLES: [Example; 5] = [
-    Example { name: "sleepstudy", formula: "Reaction ~ Days + (1|Subject)" },
-    Example { name: "ChickWeight", formula: "weight ~ Time*factor(Diet) + (Time|Chick)" },
-    Example { name: "Pastes", formula: "strength ~ (1|batch/cask)" },
-    Example { name: "Penicillin", formula: "diameter ~ (1|plate) + (1|sample)" },
-    Example { name: "Orthodont", formula: "distance ~ age*Sex + (age|Subject)" },
+    Example { name: "sleepstudy", formula: "Reaction ~ Days + (1|Subject)", family: Family::Gaussian },
+    Example {
+        name: "ChickWeight",
+        formula: "weight ~ Time*factor(Diet) + (Time|Chick)",
+        family: Family::Gaussian,
+    },
+    Example { name: "Pastes", formula: "strength ~ (1|batch/cask)", family: Family::Gaussian },
+    Example { name: "Penicillin", formula: "diameter ~ (1|plate) + (1|sample)", family: Family::Gaussian },
+    Example { name: "Orthodont", formula: "distance ~ age*Sex + (age|Subject)", family: Family::Gaussian },
+];
+
+/// Dearer examples, of lme4 and mlmRev.
+pub const LARGER: [Example; 4] = [
+    Example {
+        name: "Hsb82",
+        formula: "mAch ~ meanses*cses + sector*cses + (cses|school)",
+        family: Family::Gaussian,
+    },
+    Example {
+        name: "toenail",
+        formula: "outcome ~ treatment*time + (1|patientID)",
+        family: Family::Bernoulli,
+    },
+    Example {
+        name: "Contraception",
+        formula: "use ~ age + I(age^2) + urban + factor(livch) + (urban|district)",
+        family: Family::Bernoulli,
+    },
+    Example {
+        name: "grouseticks",
+        formula: "TICKS ~ factor(YEAR) + scale(HEIGHT) + (1|BROOD) + (1|INDEX) + (1|LOCATION)",
+        family: Family::Poisson,
+    },
 ];
 
 impl Example {
@@ -37,7 +67,7 @@ impl Example {
     pub fn model(self) -> Option<Regression> {
         let path = data::path(&format!("textbook/{}.csv", self.name))?;
         let table = Table::open(path, None).expect("the table is readable");
-        let specification = Specification::new(self.formula, Family::Gaussian);
+        let specification = Specification::new(self.formula, self.family);
         Some(Regression::new(&table, &specification).expect("the formula suits the table"))
     }
 }

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
-use ububu_tests::textbook::{EXAMPLES, Seeds};
+use ububu_tests::textbook::{EXAMPLES, LARGER, Seeds};
 
 /// Default runs of the textbook mixed models, over many seeds. RAYON_NUM_THREADS sets how many run at once.
 #[derive(Parser)]
 struct Options {
-    /// The models to run. The default is all of them.
-    #[arg(value_parser = PossibleValuesParser::new(EXAMPLES.map(|example| example.name)))]
+    /// The models to run. The default is the first five.
+    #[arg(value_parser = PossibleValuesParser::new(EXAMPLES.iter().chain(&LARGER).map(|example| example.name)))]
     names: Vec<String>,
     /// Runs of each model.
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(2..))]
@@ -24,9 +24,12 @@ fn main() -> ExitCode {
     let Options { names, seeds, first_seed } = Options::parse();
     println!("| model | {} |\n|{}", Seeds::HEADER, "---|".repeat(Seeds::HEADER.split('|').count() + 1));
     let mut misses = Vec::new();
-    for example in
-        EXAMPLES.into_iter().filter(|it| names.is_empty() || names.iter().any(|name| name == it.name))
-    {
+    let mut examples = EXAMPLES.to_vec();
+    if !names.is_empty() {
+        examples.extend(LARGER);
+        examples.retain(|example| names.iter().any(|name| name == example.name));
+    }
+    for example in examples {
         let Some(model) = example.model() else { return ExitCode::from(2) };
         let seeds = Seeds::run(&model, first_seed.into(), seeds.into());
         println!("| {} | {seeds} |", example.name);

@@ -55,6 +55,11 @@ fn simulated_regressions_are_calibrated() {
     assert_calibrated(Family::Regressions, 40, 20);
 }
 
+#[test]
+fn simulated_responses_are_calibrated() {
+    assert_calibrated(Family::Responses, 40, 20);
+}
+
 /// The small fits that are right, which the tests of power then spoil.
 fn right_fits(family: Family, draws: usize) -> Vec<Fit> {
     let mut fits = fits(family, draws, 8);

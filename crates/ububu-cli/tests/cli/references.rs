@@ -2,10 +2,14 @@
 
 use serde_json::Value;
 
-use crate::support::{figures, result, root, ububu, worst_gap};
+use crate::support::{Folder, figures, result, root, ububu, worst_gap};
 
 fn cases() -> Vec<Value> {
-    serde_json::from_str(include_str!("../../../../tests/reference/regressions.json")).unwrap()
+    let files = [
+        include_str!("../../../../tests/reference/regressions.json"),
+        include_str!("../../../../tests/reference/families.json"),
+    ];
+    files.into_iter().flat_map(|text| serde_json::from_str::<Vec<Value>>(text).unwrap()).collect()
 }
 
 fn arguments(case: &Value) -> Vec<&str> {
@@ -53,6 +57,41 @@ fn a_slightly_wrong_prior_would_not_agree() {
     let wrong =
         result(ububu(&["fit"]).args(arguments(case)).args(["--prior", "sd(branch) ~ exponential(2)"]));
     assert!(worst_gap(&wrong, case).0 > 4.5);
+}
+
+#[test]
+fn a_model_without_its_weights_would_not_agree() {
+    let cases = cases();
+    let case = cases.iter().find(|case| arguments(case).contains(&"student")).unwrap();
+    let arguments = arguments(case);
+    assert!(worst_gap(&result(ububu(&["fit"]).args(&arguments[..arguments.len() - 2])), case).0 > 4.5);
+}
+
+/// Under the log link, a normal effect multiplies the mean by exp(sd²/2).
+#[test]
+fn an_average_over_new_groups_has_its_closed_form() {
+    let folder = Folder::new();
+    folder.write("new.csv", "x,g,n,side\n0,new,1,a\n1,other,3,a\n0,3,1,b\n");
+    let fit =
+        ["fit", "tests/reference/families.csv", "--formula", "count ~ x + (1 | g)", "--family", "poisson"];
+    let mut command = ububu(&fit);
+    command.arg("--predict").arg(folder.path("new.csv"));
+    command.args(["--new-levels", "sample", "--average-by", "side", "--average-weights", "n"]);
+    command.args(["--estimate", "typical = exp(Intercept) * (1 + 3 * exp(x)) / 4"]);
+    command.args([
+        "--estimate",
+        "exact = typical * exp(sd(g)^2 / 2)",
+        "--estimate",
+        "seen = exp(Intercept + g[3])",
+    ]);
+    let result = result(command.args(["--prior", "sd ~ normal(0, 0.3)"]));
+    let gap = |one: &str, other: &str| {
+        let (one, other) = (figures(&result, one), figures(&result, other));
+        (one("mean") - other("mean")).abs() / (one("se") + other("se"))
+    };
+    assert!(gap("average[a]", "exact") < 4.5 && gap("average[b]", "seen") < 4.5);
+    assert!(gap("average[a]", "typical") > 4.5);
+    folder.refuse("ububu fit new.csv --formula 'n ~ x' --average", "--predict");
 }
 
 #[test]

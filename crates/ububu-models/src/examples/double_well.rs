@@ -1,7 +1,7 @@
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{ModelError, Quantities, Result, Target};
 
-use super::{WithNorm, require_dim};
+use super::coordinates::{WithNorm, require_dim};
 
 /// U = ¼|x|⁴ − ½|x|², whose modes fill the unit sphere. It also reports `norm2`, which is |x|².
 ///

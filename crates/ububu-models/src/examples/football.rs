@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use chrono::NaiveDate;
 use ububu_core::{Result, SparseMatrix, require};
 
-use super::MAX_DIM;
+use super::coordinates::MAX_DIM;
 use crate::large::{Response, SparseRegression};
 use crate::{Column, Table};
 use ububu_formula::message::{input, quoted};

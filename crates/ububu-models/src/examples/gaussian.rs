@@ -1,7 +1,7 @@
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{ModelError, Result, Target, require};
 
-use super::require_dim;
+use super::coordinates::require_dim;
 
 /// U = ½ Σ λᵢxᵢ², with precisions λ evenly spaced from 1 to the condition number κ.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 use ububu_core::simd::{add_scaled, dot, vectorized};
 use ububu_core::{ModelError, Quantities, Result, Target, require};
 
-use super::{MAX_DIM, WithNorm};
+use super::coordinates::{MAX_DIM, WithNorm};
 
 const TAU: f64 = 2.0;
 const GAMMA: f64 = 0.1;

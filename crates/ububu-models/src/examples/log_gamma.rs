@@ -2,7 +2,7 @@ use ndarray::ArrayRef2;
 use ububu_core::simd::{exp, vectorized};
 use ububu_core::{ModelError, Result, Target, flat, flat_mut, require_positive, row};
 
-use super::require_dim;
+use super::coordinates::require_dim;
 
 /// U = Σ (exp xᵢ − a xᵢ): the logarithms of independent Gamma(a, 1) variables.
 ///

@@ -3,7 +3,7 @@ use ububu_core::linalg::{cholesky, product, solve_lower};
 use ububu_core::simd::dot;
 use ububu_core::{DataSum, ModelError, Quantities, Stream, Target, row};
 
-use super::coordinate_names;
+use super::coordinates::coordinate_names;
 use crate::{Column, Family, Regression, Specification, Table};
 
 const DIM: usize = 5;

@@ -1,6 +1,7 @@
 use ndarray::Array2;
 use ububu_core::{Stream, Target, flat_mut, row};
 
+use super::coordinates::MAX_DIM;
 use super::*;
 
 fn examples() -> Vec<Box<dyn Target>> {

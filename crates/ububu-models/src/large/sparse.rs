@@ -130,7 +130,7 @@ impl SparseRegression {
         require(shape == (dim, dim), name, &format!("{dim} × {dim}"), format!("{} × {}", shape.0, shape.1))?;
         require(prior_precision.is_symmetric(), name, "symmetric", "not")?;
         require_semidefinite(&prior_precision)?;
-        let names = crate::examples::coordinate_names(dim).collect();
+        let names = crate::examples::coordinates::coordinate_names(dim).collect();
         Ok(Self { design, response, responses, prior_precision, names })
     }
 
