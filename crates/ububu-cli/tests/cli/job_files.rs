@@ -79,7 +79,7 @@ fn a_mistake_in_any_job_is_named_before_the_first_runs() {
             "example = 'gaussian'\nprecison = 0.1",
             "job.toml, line 6: unknown key 'precison'; did you mean 'precision'?",
         ),
-        ("example = 'gaussian'\nzzz = 1", "the keys are checkpoint,"),
+        ("example = 'gaussian'\nzzz = 1", "the keys are average,"),
         ("example = 'gaussian'\nshape = 2", "line 6: 'shape' does not go with example = \"gaussian\""),
         ("example = 'gausian'", "line 5: there is no example 'gausian'"),
         ("example = 'help'", "there is no example 'help'"),
