@@ -148,6 +148,8 @@ impl Options {
         estimator = save_plan.iter().fold(estimator, Estimator::save_plan);
         estimator = only.iter().fold(estimator, |estimator, only| estimator.reporting(only));
         estimator = added.iter().copied().fold(estimator, Estimator::test_function);
+        // Until it is first asked, the command lets a signal end the process. A finished checkpoint would never ask.
+        _ = observer.cancelled();
         let mut estimates =
             use_plan.map_or_else(|| estimator.run(), |path| estimator.run_plan(&Plan::open(path)?))?;
 
