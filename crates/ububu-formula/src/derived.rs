@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 
-use ububu_core::{ModelError, Quantities, Result, Target};
+use ububu_core::ndarray::{Array2, ArrayRef2};
+use ububu_core::{ModelError, Quantities, Result, Target, row, row_mut};
 
 use crate::expression::evaluate::Node;
 use crate::expression::{Expression, Kind, Source};
@@ -141,6 +142,27 @@ impl Quantities for Derived<'_> {
 
     fn evaluate(&self, x: &[f64], values: &mut [f64]) -> Result<(), ModelError> {
         self.evaluate_seeded(x, 0, values)
+    }
+
+    /// A source may cost as much for one point as for a block, as a call to JAX does.
+    fn evaluate_block(&self, points: &ArrayRef2<f64>, values: &mut ArrayRef2<f64>) -> Result<(), ModelError> {
+        let mut blocks = Vec::new();
+        for &(source, count) in &self.sources {
+            let mut block = Array2::zeros((points.nrows(), count));
+            match source {
+                Some(quantities) => quantities.evaluate_block(points, &mut block)?,
+                None => block.assign(points),
+            }
+            blocks.push(block);
+        }
+        let mut known = KNOWN.take();
+        for chain in 0..points.nrows() {
+            known.clear();
+            blocks.iter().for_each(|block| known.extend_from_slice(row(block, chain)));
+            self.define(&mut known, None, row_mut(values, chain));
+        }
+        KNOWN.set(known);
+        Ok(())
     }
 
     fn is_random(&self) -> bool {

@@ -66,7 +66,9 @@ def test_a_compiled_model_pickles_and_takes_blocks_of_any_width() -> None:
 
 
 def test_more_threads_give_the_same_numbers() -> None:
-    one, two = (ububu.numpyro(gamma, var_names="rate", seed=1, threads=threads) for threads in (1, 2))
+    job = {"var_names": "rate", "estimate": "twice = 2 * rate", "seed": 1}
+    one, two = (ububu.numpyro(gamma, **job, threads=threads) for threads in (1, 2))
+    assert one["twice"].mean == pytest.approx(2 * one["rate"].mean)
     assert one == two
     assert abs(one["rate"].mean - 3) < 4 * one["rate"].se
 
