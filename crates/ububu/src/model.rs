@@ -12,7 +12,7 @@ use ububu_transport::{Transport, Transported};
 const MAX_SIZE: usize = 10_000_000;
 
 /// The share of a hub's range, at each end, in which a transport has begun to level off.
-pub(crate) const MARGIN: f64 = 1.0 / 6.0;
+const MARGIN: f64 = 1.0 / 6.0;
 
 /// A target together with everything that is to be reported about it.
 pub(crate) struct Model<'a> {

@@ -1,22 +1,19 @@
 //! Mass in a funnel beyond the range in which the transport follows a hub.
 //!
-//! No chain would find it, and it has no end if the hub is a scale with an improper posterior. But up to that range's
-//! margin the hub's own log density can be measured, and from there it is continued along a line.
-
-use std::ops::RangeInclusive;
+//! No chain would find it, and it has no end if the hub is a scale with an improper posterior. But within that
+//! range the hub's own log density can be measured, and from there it is continued along a line.
 
 use ububu_core::{Reference, Result};
 use ububu_dynamics::metropolis::States;
 use ububu_transport::Spline;
 
-use crate::model::MARGIN;
 use crate::warm_up::Tuner;
 
 /// Budget: the states whose hub is moved.
 const STATES: usize = 4;
 /// The mass that may be left out. A normal's tail holds under half of what the line gives.
 const NEGLIGIBLE: f64 = 3e-3;
-/// A smaller fall in log density, over half a margin, counts as this much.
+/// A smaller fall in log density, over a sixth of the way to the range's end, counts as this much.
 const LEAST_FALL: f64 = 1e-3;
 /// Two thirds of a range further down a funnel, U has risen by far more than this for each coordinate. At a wall that
 /// chains can climb it has risen by far less.
@@ -28,12 +25,11 @@ impl Tuner<'_> {
         let states =
             sample.select(&Vec::from_iter((0..STATES).map(|k| k * sample.energy.len() / STATES + k)));
         let points = reference.points_at(&states.position);
-        let [inner, edges, outer] =
-            [1.5 * MARGIN, MARGIN, -4.0 * MARGIN].map(|margin| transport.ranges(margin));
-        for (index, &(hub, _)) in edges.iter().enumerate() {
+        for (hub, range) in transport.ranges(0.0) {
             let spline = transport.marginals.of(hub).copied().unwrap_or_else(Spline::identity);
             // How far the log density of the hub itself falls, and not that of its preimage.
-            let fall_to = |place: f64| -> Result<f64> {
+            let fall_to = |value: f64| -> Result<f64> {
+                let place = spline.inverse(value);
                 let mut moved = points.clone();
                 moved.column_mut(hub).fill(place);
                 let energies = self.evaluate(reference, &reference.whiten(&moved))?.energy;
@@ -41,8 +37,12 @@ impl Tuner<'_> {
                 Ok((0..STATES).map(|k| energies[k] - states.energy[k] + stretch(k)).sum::<f64>()
                     / STATES as f64)
             };
-            for end in [RangeInclusive::start, RangeInclusive::end] {
-                let [inner, edge, outer] = [&inner, &edges, &outer].map(|ranges| *end(&ranges[index].1));
+            let [low, centre, high] =
+                [*range.start(), reference.mean()[hub], *range.end()].map(|y| spline.at(y)[0]);
+            for (end, other) in [(low, high), (high, low)] {
+                // The map begins to level off in the last third of the way.
+                let (inner, edge) = (centre.midpoint(end), end + (centre - end) / 3.0);
+                let outer = end + (end - other) * 2.0 / 3.0;
                 let at_edge = fall_to(edge)?;
                 let fall = (at_edge - fall_to(inner)?).max(LEAST_FALL);
                 let mass = (-at_edge - 2.0 * fall).exp() / fall;

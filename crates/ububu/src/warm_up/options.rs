@@ -120,6 +120,9 @@ options! {
     false_alarm: f64 = 1e-6,
     /// The starts that look for a funnel's neck. They find one that holds 0.15% of them 99.8% of the time.
     funnel_starts: usize = 4096,
+    /// Budget: the most pairs that look for its mouth, and the most gradients that they may take.
+    funnel_pairs: u64 = 2048,
+    funnel_gradients: f64 = 2e5,
     /// A run goes on long enough to see the jumps whose probability is this times the squared precision.
     /// Budget: ten times the states of plain Monte Carlo.
     rarest_jump: f64 = 0.1,

@@ -4,6 +4,7 @@ use ububu_coupling::{Meetings, Schedule};
 use ububu_dynamics::metropolis::Proposal;
 use ububu_mlmc::{LevelLaw, Sum};
 
+use super::cost::iteration_cost;
 use super::moves::Durations;
 use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
@@ -28,6 +29,15 @@ pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
     meetings.quantile(0.5).saturating_mul(15).max(100)
 }
 
+/// Budget: the iterations in which a pair should meet, on any posterior that the method suits.
+fn usual_patience(method: Method, dim: f64) -> f64 {
+    match method {
+        Method::CoupledRwm => 5000.0 + 1000.0 * dim,
+        Method::CoupledMala => 3000.0 + 1000.0 * dim.sqrt(),
+        _ => 500.0 + 20.0 * dim.sqrt(),
+    }
+}
+
 /// Tunes a method whose chains meet, after some failed `attempts`.
 pub(crate) fn plan(
     tuner: &Tuner<'_>,
@@ -37,6 +47,7 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
     let is_close = method == Method::CoupledIndependent && select::is_close(diagnostics, options);
+    let patience = usual_patience(method, tuner.model.dim() as f64);
     let kernel = tuner.kernel(warm_up, method, is_close, attempts)?;
     // As in UBUBU, some ordinary noise is left.
     let estimands = warm_up.estimands.weakened(options.kept_noise * options.far_from_gaussian);
@@ -45,16 +56,10 @@ pub(crate) fn plan(
     };
 
     // More proposals would only make these pairs meet sooner.
+    let proposals = kernel.proposals.min(1);
     let timed_from = |start_spread: f64| {
-        let timing = Metropolis {
-            proposals: kernel.proposals.min(1),
-            start_spread,
-            sampling_duration: None,
-            ..kernel.clone()
-        };
-        timed_schedule(tuner, kernel.schedule.patience as f64, |schedule, pairs| {
-            pilot(&Metropolis { schedule, ..timing.clone() }, pairs)
-        })
+        let timing = Metropolis { proposals, start_spread, sampling_duration: None, ..kernel.clone() };
+        timed_schedule(tuner, patience, |_, pairs| pilot(&timing, pairs))
     };
     let wide = timed_from(options.wide_spread)?;
     // In many dimensions wide starts lie far up some wall, and a run's own need much less burn-in.
@@ -109,6 +114,10 @@ pub(crate) fn plan(
         let near =
             Metropolis { start_spread: options.near_spread, sampling_duration: None, ..kernel.clone() };
         tuner.require_stickiest_to_meet(warm_up, &near, patience)?;
+        // Other pairs wander up a funnel's mouth, and take as long to come back.
+        let pair_cost = (TIMING.lag as f64 + 2.0 * meetings.mean()) * iteration_cost(&near.moves);
+        let pairs = ((options.funnel_gradients / pair_cost) as u64).clamp(PILOT_PAIRS, options.funnel_pairs);
+        pilot(&Metropolis { schedule: Schedule { patience, ..TIMING }, proposals, ..near }, pairs)?;
     }
     // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
     // needs such starts, since it has few other chances to come upon a funnel.
@@ -145,7 +154,7 @@ pub(crate) fn timed_schedule(
 }
 
 impl Tuner<'_> {
-    /// A method's chains. Of their schedule only the patience is set, to that of the first pilot.
+    /// A method's chains. Their schedule is one that times meetings.
     fn kernel(
         &self,
         warm_up: &WarmUp,
@@ -154,12 +163,12 @@ impl Tuner<'_> {
         attempts: &[Attempt],
     ) -> Result<Metropolis> {
         let (options, diagnostics, dim) = (self.options, &warm_up.diagnostics, self.model.dim() as f64);
-        // Budget: the iterations in which a pair should meet, on any posterior that the method suits.
-        let (kinds, mut patience): (&[_], _) = match method {
-            Method::CoupledRwm => (&[Proposal::RandomWalk], 5000.0 + 1000.0 * dim),
-            Method::CoupledMala => (&[Proposal::Langevin], 3000.0 + 1000.0 * dim.sqrt()),
-            _ => (&[Proposal::Hamiltonian, Proposal::CrankNicolson], 500.0 + 20.0 * dim.sqrt()),
+        let kinds: &[_] = match method {
+            Method::CoupledRwm => &[Proposal::RandomWalk],
+            Method::CoupledMala => &[Proposal::Langevin],
+            _ => &[Proposal::Hamiltonian, Proposal::CrankNicolson],
         };
+        let mut patience = usual_patience(method, dim);
         let mut moves: Vec<_> = match warm_up.chains.filter(|_| is_close && self.settings.step_size.is_none())
         {
             // Jumps make these pairs meet, and local moves need no better step size than the warm-up's.
