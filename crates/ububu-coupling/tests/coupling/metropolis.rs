@@ -68,7 +68,7 @@ fn split_hmc_is_exact_for_the_reference_and_where_the_density_is_flat() {
 /// The target is the logarithm of an Exponential(1) variable, whose long left tail the proposals crowd.
 #[test]
 fn a_state_and_its_proposals_have_the_targets_mean_but_the_proposals_alone_do_not() {
-    const MEAN: f64 = -0.577_215_664_9;
+    const MEAN: f64 = -std::f64::consts::EULER_GAMMA;
     let target = Density::new(1, |x, gradient| {
         gradient[0] = 1.0 - x[0].exp();
         x[0] - x[0].exp()
