@@ -15,8 +15,9 @@ use crate::lanes::{LANES, Lanes, ZERO, add_product, gather, scatter, subtract_pr
 
 /// The most hubs of a layer.
 pub(crate) const MOST_HUBS: usize = 8;
-/// A pivot that is this many times smaller than its entry of Q has one digit left.
-const MOST_CANCELLATION: f64 = 1e15;
+/// A pivot that is this many times smaller than its entry of Q has three digits left, and the fit's own rounding
+/// takes two of them.
+const MOST_CANCELLATION: f64 = 1e13;
 
 /// A coordinate that the layer moves, with a typical value and conditional sd.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -11,8 +11,8 @@ use crate::warm_up::Tuner;
 
 /// Budget: the states whose hub is moved.
 const STATES: usize = 4;
-/// The mass that may be left out. A normal's tail holds under half of what the line gives.
-const NEGLIGIBLE: f64 = 3e-3;
+/// The mass that the line may give. Chains go some way into a funnel, and so leave out a small part of that.
+const NEGLIGIBLE: f64 = 0.01;
 /// A smaller fall in log density, over a sixth of the way to the range's end, counts as this much.
 const LEAST_FALL: f64 = 1e-3;
 /// Two thirds of a range further down a funnel, U has risen by far more than this for each coordinate. At a wall that
