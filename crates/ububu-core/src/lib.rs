@@ -18,6 +18,7 @@ mod reference;
 mod rough;
 pub mod simd;
 mod sparse;
+pub mod sparsity;
 mod stream;
 mod target;
 

@@ -100,6 +100,33 @@ impl Reference {
         (term.variances(mapped_duals) + Array1::from(variances)).to_vec()
     }
 
+    /// The variance of each combination of the coordinates, given its few weights that are not zero.
+    pub fn variances_of(&self, combinations: &[Vec<(usize, f64)>]) -> Vec<f64> {
+        let (dense, no_term) = (self.dense_dim(), Array2::zeros((0, self.dim())));
+        if self.factor.is_some() {
+            return combinations.chunks(32).flat_map(|block| self.factored_variances_of(block)).collect();
+        }
+        let (images, duals) =
+            self.low_rank.as_ref().map_or((&no_term, &no_term), |term| (&term.images, &term.duals));
+        let overlaps = product(duals, &duals.t());
+        // Lᵀa is Bᵀa, which is as sparse as a beyond the dense block, and a multiple of each dual.
+        let variance = |weights: &Vec<(usize, f64)>| {
+            let (mut leading, mut base, mut multiples) =
+                (Array1::zeros(dense), Vec::new(), Array1::zeros(duals.nrows()));
+            for &(i, weight) in weights {
+                multiples.scaled_add(weight, &images.column(i));
+                match i.checked_sub(dense) {
+                    Some(later) => base.push((i, weight * self.scales[later])),
+                    None => leading.scaled_add(weight, &self.dense_block.row(i)),
+                }
+            }
+            let entries = leading.into_iter().enumerate().chain(base);
+            let of_base = entries.map(|(i, entry)| entry * (entry + 2.0 * multiples.dot(&duals.column(i))));
+            of_base.sum::<f64>() + multiples.dot(&overlaps.dot(&multiples))
+        };
+        combinations.iter().map(variance).collect()
+    }
+
     /// ln det L, the logarithm of the Gaussian's volume up to a constant.
     pub fn log_volume(&self) -> f64 {
         self.dense_block.diag().iter().chain(&self.scales).map(|scale| scale.ln()).sum::<f64>()

@@ -3,23 +3,33 @@ use ububu_core::ndarray::{Array2, ArrayRef2, Axis};
 use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Stream, flat, flat_mut, row_mut};
 use ububu_dynamics::metropolis::States;
+use ububu_transport::{Layer, Transport};
 
 /// The share of proposals that are widened, which keeps the weights in a longer tail bounded (Hesterberg, 1995).
 const DEFENSIVE_SHARE: f64 = 0.1;
 
-/// The proposal of independent Metropolis: a mixture with one Gaussian for each mode, and a wider copy of each.
+/// The proposal of independent Metropolis: a mixture with one component for each mode, and a wider copy of each.
 ///
 /// It works in the coordinates of the chains' reference. By default that reference is its one Gaussian.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mixture {
-    /// Each mode's share of the proposals, and its Gaussian in the target's coordinates. The shares add up to 1.
-    pub modes: Vec<(f64, Reference)>,
+    /// Each mode's share of the proposals, and their law. The shares add up to 1.
+    pub modes: Vec<(f64, Component)>,
     /// Shares of the proposals that are instead unit normals about a point in a tail. They add up to less than 0.9.
     pub tails: Vec<(f64, Vec<f64>)>,
 }
 
-/// A wide proposal's squared length lies about three of its sds further out.
-fn widening(dim: usize) -> f64 {
+/// The image of a Gaussian, in the target's coordinates.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Component {
+    /// The Gaussian.
+    pub gaussian: Reference,
+    /// The map from its coordinates, which is fitted to this mode alone.
+    pub transport: Transport,
+}
+
+/// The factor on a wide proposal. Its squared length then lies about three of its sds further out.
+pub fn widening(dim: usize) -> f64 {
     1.0 + 2.0 / (dim as f64).sqrt()
 }
 
@@ -42,9 +52,10 @@ impl Mixture {
         }
         let picks =
             Vec::from_iter((0..count).map(|_| pick(&self.modes, stream.uniform()).min(self.modes.len() - 1)));
-        for (index, (_, gaussian)) in self.modes.iter().enumerate() {
+        for (index, (_, Component { gaussian, transport })) in self.modes.iter().enumerate() {
             let own = Vec::from_iter((0..count).filter(|&draw| picks[draw] == index));
-            let points = gaussian.points_at(&draws.select(Axis(0), &own).as_standard_layout());
+            let points =
+                transport.points_at(&gaussian.points_at(&draws.select(Axis(0), &own).as_standard_layout()));
             for (&draw, point) in own.iter().zip(flat(&points).chunks_exact(dim)) {
                 row_mut(&mut draws, draw).copy_from_slice(point);
             }
@@ -64,10 +75,13 @@ impl Mixture {
             return self.standard_log_densities(positions);
         }
         let (points, mut sums) = (reference.points_at(positions), vec![f64::NEG_INFINITY; positions.nrows()]);
-        for (share, gaussian) in &self.modes {
-            let height = share.ln() + reference.log_volume() - gaussian.log_volume();
-            for (sum, own) in sums.iter_mut().zip(self.standard_log_densities(&gaussian.whiten(&points))) {
-                *sum = log_sum(*sum, height + own);
+        for (share, Component { gaussian, transport }) in &self.modes {
+            let (height, own) =
+                (share.ln() + reference.log_volume() - gaussian.log_volume(), transport.preimages(&points));
+            let (densities, (_, log_volumes)) =
+                (self.standard_log_densities(&gaussian.whiten(&own)), transport.images(&own));
+            for (sum, (density, log_volume)) in sums.iter_mut().zip(densities.into_iter().zip(log_volumes)) {
+                *sum = log_sum(*sum, height + density - log_volume);
             }
         }
         sums

@@ -16,6 +16,6 @@ mod metropolis;
 pub use chain::{MarkovChain, OneAtATime};
 pub use estimator::{CoupledKernel, MeetingEstimator, Pace, Pairs, Schedule, Side, Term};
 pub use euler::EulerPairs;
-pub use independent::Mixture;
+pub use independent::{Component, Mixture, widening};
 pub use meetings::Meetings;
 pub use metropolis::MetropolisPairs;

@@ -50,11 +50,13 @@ impl Layer for Centring {
         }
     }
 
-    fn pull_back(&self, scores: &mut ArrayRef2<f64>, mut tape: &mut [f64]) {
-        let dim = scores.ncols();
+    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut Vec<f64>) {
+        let start =
+            tape.len() - scores.nrows() * self.0.iter().map(|scale| 2 + scale.effects.len()).sum::<usize>();
+        let (dim, mut rest) = (scores.ncols(), &tape[start..]);
         for score in flat_mut(scores).chunks_exact_mut(dim) {
             for scale in &self.0 {
-                let own = tape.split_off_mut(..2 + scale.effects.len()).expect("`forward` wrote the tape");
+                let own = rest.split_off(..2 + scale.effects.len()).expect("`forward` wrote the tape");
                 // Each 1 is the volume's.
                 let mut by_logarithm = 0.0;
                 for (&effect, z) in scale.effects.iter().zip(&own[2..]) {
@@ -64,6 +66,7 @@ impl Layer for Centring {
                 score[scale.coordinate] += by_logarithm * own[1];
             }
         }
+        tape.truncate(start);
     }
 
     fn inverse(&self, rows: &mut ArrayRef2<f64>) {

@@ -1,6 +1,7 @@
 //! The layer that standardises the other coordinates, given the hubs.
 
 use std::array::from_fn;
+use std::ops::RangeInclusive;
 
 use ndarray::ArrayRef2;
 use serde::{Deserialize, Serialize};
@@ -61,14 +62,24 @@ impl Conditional {
         self.hubs.iter().map(|hub| hub.coordinate)
     }
 
+    /// Each hub's coordinate, and the range in which the layer follows it. Beyond that, which is some seven sds out, a
+    /// funnel is left as it was. `margin` is the share of the range to leave out at each end.
+    pub fn ranges(&self, margin: f64) -> impl Iterator<Item = (usize, RangeInclusive<f64>)> {
+        self.hubs.iter().map(move |hub| {
+            let margin = margin * (hub.high - hub.low);
+            (hub.coordinate, (hub.low + margin).min(hub.centre)..=(hub.high - margin).max(hub.centre))
+        })
+    }
+
     /// The number of coordinates that it moves.
     pub fn moved(&self) -> usize {
         self.latents.len()
     }
 
-    /// The multiplications of its factorisation, for each coordinate that it moves.
+    /// The multiplications that it adds to a gradient, for each coordinate that it moves.
     pub fn effort(&self) -> f64 {
-        self.elimination.updates() as f64 / self.latents.len() as f64
+        // Going back takes twice the updates, and the sums of atoms once more.
+        (3 * self.elimination.updates() + 2 * self.coefficients.len()) as f64 / self.latents.len() as f64
     }
 
     fn tape_length(&self) -> usize {
@@ -174,11 +185,11 @@ impl Layer for Conditional {
         self.centring.forward(rows, log_volumes, tape);
     }
 
-    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut [f64]) {
+    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut Vec<f64>) {
+        self.centring.pull_back(scores, tape);
         let (dim, atoms) = (scores.ncols(), self.atoms.len());
-        let (tape, rest) = tape.split_at_mut(scores.nrows().next_multiple_of(LANES) * self.tape_length());
-        self.centring.pull_back(scores, rest);
-        let tapes = tape.as_chunks_mut().0.chunks_exact_mut(self.tape_length());
+        let start = tape.len() - scores.nrows().next_multiple_of(LANES) * self.tape_length();
+        let tapes = tape[start..].as_chunks_mut().0.chunks_exact_mut(self.tape_length());
         let mut room = vec![ZERO; self.elimination.entries() + self.latents.len() + atoms];
         let (by_entry, room) = room.split_at_mut(self.elimination.entries());
         let (by_latent, by_atom) = room.split_at_mut(self.latents.len());
@@ -223,6 +234,7 @@ impl Layer for Conditional {
                 }
             },
         );
+        tape.truncate(start);
     }
 
     fn inverse(&self, rows: &mut ArrayRef2<f64>) {

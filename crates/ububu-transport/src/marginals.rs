@@ -152,17 +152,6 @@ pub struct Marginals {
     pub splines: Vec<(usize, Spline)>,
 }
 
-impl Marginals {
-    /// A coordinate's spline, if it has one.
-    pub fn of(&self, coordinate: usize) -> Option<&Spline> {
-        self.splines.iter().find(|(own, _)| *own == coordinate).map(|(_, spline)| spline)
-    }
-
-    pub(crate) fn tape_length(&self, width: usize) -> usize {
-        2 * width.next_multiple_of(LANES) * self.splines.len()
-    }
-}
-
 impl Layer for Marginals {
     fn forward(&self, rows: &mut ArrayRef2<f64>, log_volumes: &mut [f64], tape: &mut Vec<f64>) {
         let dim = rows.ncols();
@@ -189,14 +178,16 @@ impl Layer for Marginals {
         );
     }
 
-    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut [f64]) {
-        let (dim, mut tape) = (scores.ncols(), tape.as_chunks::<LANES>().0.as_chunks().0.iter());
+    fn pull_back(&self, scores: &mut ArrayRef2<f64>, tape: &mut Vec<f64>) {
+        let start = tape.len() - 2 * scores.nrows().next_multiple_of(LANES) * self.splines.len();
+        let (dim, mut own) = (scores.ncols(), tape[start..].as_chunks::<LANES>().0.as_chunks().0.iter());
         for scores in flat_mut(scores).chunks_mut(LANES * dim) {
-            for (&(coordinate, _), &[slope, mut score]) in self.splines.iter().zip(&mut tape) {
+            for (&(coordinate, _), &[slope, mut score]) in self.splines.iter().zip(&mut own) {
                 add_product(&mut score, slope, gather(scores, dim, coordinate));
                 scatter(score, scores, dim, coordinate);
             }
         }
+        tape.truncate(start);
     }
 
     fn inverse(&self, rows: &mut ArrayRef2<f64>) {

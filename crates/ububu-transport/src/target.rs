@@ -48,7 +48,6 @@ impl Target for Transported<'_> {
         let (mut points, mut log_volumes) =
             (buffer.slice_mut(s![..rows.nrows(), ..]), vec![0.0; rows.nrows()]);
         points.assign(rows);
-        tape.clear();
         self.transport.forward(&mut points, &mut log_volumes, &mut tape);
         self.target.log_density_block(&points, gradients, values.as_deref_mut(), scratch)?;
         self.transport.pull_back(gradients, &mut tape);

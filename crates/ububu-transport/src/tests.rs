@@ -10,7 +10,8 @@ use crate::atoms::{Atom, Hub, Shape};
 use crate::centring::{Centring, Scale};
 use crate::conditional::Latent;
 use crate::elimination::Elimination;
-use crate::{Conditional, Layer, Marginals, Spline, Transport};
+use crate::local::{Child, Law, PARENTS, Parent};
+use crate::{Conditional, Layer, Local, Marginals, Spline, Transport};
 
 const HUBS: usize = 2;
 const STEP: f64 = 1e-5;
@@ -45,6 +46,19 @@ fn conditional(dim: usize, stream: &mut Stream) -> Conditional {
     let shapes = [Shape::Exponential { rate: 0.5 }, Shape::Logistic { power: 1 }];
     let centring = Centring(hubs.iter().zip(shapes).map(scale).collect());
     Conditional { hubs, atoms, latents, elimination, coefficients, centring }
+}
+
+/// Every other coordinate, from the `first`, is a child of some of the rest.
+fn local(dim: usize, first: usize, stream: &mut Stream) -> Local {
+    let child = |coordinate: usize| {
+        let parent = |coordinate| Parent { coordinate, middle: 0.3, reach: 2.5 };
+        let parents = (1 - first..dim).step_by(2).take(1 + coordinate % PARENTS).map(parent).collect();
+        let mut law = Law { offset: stream.normal(), ..Law::default() };
+        let weights = law.mean.iter_mut().chain(&mut law.log_sd).chain(law.ridges.as_flattened_mut());
+        weights.for_each(|weight| *weight = 0.1 * stream.normal());
+        Child { coordinate, centre: stream.normal(), scale: 0.5 + stream.uniform(), parents, law }
+    };
+    Local { children: (first..dim).step_by(2).map(child).collect() }
 }
 
 /// The spline of the logarithm of a gamma variable.
@@ -97,7 +111,9 @@ proptest! {
         let (conditional, marginals) = (conditional(dim, stream), marginals(dim, stream));
         check(&conditional, (width, dim), stream);
         check(&marginals, (width, dim), stream);
-        check(&Transport { marginals, conditional: Some(conditional) }, (width, dim), stream);
+        let locals = vec![local(dim, 0, stream), local(dim, 1, stream)];
+        check(&locals[0], (width, dim), stream);
+        check(&Transport { marginals, locals, conditional: Some(conditional) }, (width, dim), stream);
     }
 
     #[test]

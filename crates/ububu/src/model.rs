@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use ndarray::{Array2, ArrayRef2, s};
 use rand::RngExt;
 use ububu_core::{
-    Error, ModelError, Quantities, Reference, Result, Stream, Target, Written, require, row, row_mut,
+    Error, ModelError, Quantities, Reference, Result, Stream, Target, Written, require, row, row_mut, single,
 };
-use ububu_transport::{Transport, Transported};
+use ububu_transport::{Conditional, Layer, Stack, Transport, Transported};
 
 /// The most coordinates, and the most quantities, that a model may have.
 const MAX_SIZE: usize = 10_000_000;
@@ -101,19 +101,26 @@ impl<'a> Model<'a> {
     /// Whitened `positions`, with each hub of the transport drawn in to where that was fitted. Further down a funnel
     /// there is no mass to speak of, and soon nothing but rounding.
     pub fn within_range(&self, reference: &Reference, positions: Array2<f64>) -> Array2<f64> {
-        let Some(transport) = self.transport else { return positions };
-        let mut points = reference.points_at(&positions.as_standard_layout());
-        for (hub, range) in transport.ranges(MARGIN) {
-            points.column_mut(hub).mapv_inplace(|y| y.max(*range.start()).min(*range.end()));
+        let Some((before, conditional)) = self.hubs() else { return positions };
+        let mut points = before.points_at(&reference.points_at(&positions.as_standard_layout()));
+        for (hub, range) in conditional.ranges(MARGIN) {
+            points.column_mut(hub).mapv_inplace(|x| x.max(*range.start()).min(*range.end()));
         }
-        reference.whiten(&points)
+        reference.whiten(&before.preimages(&points))
     }
 
     /// The first of the transport's hubs that lies beyond its range at `point`, and whether it lies above it.
     pub fn beyond_range(&self, point: &[f64]) -> Option<(usize, bool)> {
-        let (hub, range) =
-            self.transport?.ranges(0.0).into_iter().find(|(hub, range)| !range.contains(&point[*hub]))?;
-        Some((hub, point[hub] > *range.end()))
+        let (before, conditional) = self.hubs()?;
+        let point = before.points_at(&single(point));
+        let (hub, range) = conditional.ranges(0.0).find(|(hub, range)| !range.contains(&point[(0, *hub)]))?;
+        Some((hub, point[(0, hub)] > *range.end()))
+    }
+
+    /// The layers that give the hubs their values, and the one that follows them, if the transport has one.
+    pub fn hubs(&self) -> Option<(Stack<'a>, &'a Conditional)> {
+        let transport = self.transport?;
+        Some((transport.before_hubs(), transport.conditional.as_ref()?))
     }
 
     /// The inverse of [`as_written`](Self::as_written).

@@ -53,6 +53,12 @@ pub(crate) fn objection_to_ububu(
     }
 }
 
+/// Whether a posterior with one mode, whose bulk is near a Gaussian, is worth a transport map for its tails' sake.
+pub(crate) fn needs_map(requested: Method, diagnostics: &Diagnostics, options: &Options) -> bool {
+    let is_far = diagnostics.tail_excess > options.mild_residual() || has_heavy_tails(diagnostics, options);
+    requested == Method::Auto && diagnostics.modes == 1 && is_far
+}
+
 /// What a pilot of Metropolis chains showed.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MeetingSigns {
@@ -180,6 +186,12 @@ fn transport_note(diagnostics: &Diagnostics, written: Written) -> Option<String>
         (Some((only, [])), count, _) => format!("{only} scales {}", parameters(count)),
         (Some((last, others)), count, _) => {
             format!("{} and {last} scale {}", others.join(", "), parameters(count))
+        }
+        (None, ..) if diagnostics.straightened_coordinates > 0 => {
+            format!(
+                "the mean or spread of {} varies with a few others",
+                parameters(diagnostics.straightened_coordinates)
+            )
         }
         (None, _, 0) => return None,
         (None, _, count) => format!("the posterior is skewed or long-tailed in {}", parameters(count)),

@@ -60,6 +60,15 @@ impl Reference {
         (columns.pow2().sum_axis(Axis(0)) + ndarray::aview1(&factor.variances(&rest))).to_vec()
     }
 
+    pub(super) fn factored_variances_of(&self, combinations: &[Vec<(usize, f64)>]) -> Vec<f64> {
+        let mut weights = Array2::zeros((combinations.len(), self.dim()));
+        for (index, own) in combinations.iter().enumerate() {
+            own.iter().for_each(|&(i, weight)| weights[(index, i)] = weight);
+        }
+        self.apply_transpose(&weights.clone(), &mut weights);
+        weights.pow2().sum_axis(Axis(1)).to_vec()
+    }
+
     pub(super) fn factored_transpose(
         &self,
         factor: &dyn Operator,

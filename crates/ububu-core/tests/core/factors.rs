@@ -31,6 +31,12 @@ fn assert_consistent(reference: &Reference, stream: &mut Stream) {
     let covariance = product(&factor.t(), &factor);
     let variances = Array1::from(reference.variances());
     assert_close(&variances.view().insert_axis(Axis(0)), &covariance.diag().insert_axis(Axis(0)));
+    let last = reference.dim() - 1;
+    let contrasts = Vec::from_iter((0..last).map(|i| vec![(i, 2.0), (last, -1.0)]));
+    for (i, variance) in reference.variances_of(&contrasts).into_iter().enumerate() {
+        let expected = 4.0 * (covariance[(i, i)] - covariance[(i, last)]) + covariance[(last, last)];
+        assert!((variance / expected - 1.0).abs() < 1e-6, "{variance} against {expected}");
+    }
     let log_determinant: f64 = symmetric_eigen(&covariance).unwrap().0.iter().map(|value| value.ln()).sum();
     assert!((2.0 * reference.log_volume() - log_determinant).abs() < 1e-6);
     for width in [1, 3, 8, 13] {

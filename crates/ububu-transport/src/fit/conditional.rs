@@ -10,7 +10,7 @@ use super::skeleton::{Shaped, Skeleton};
 use super::{Pattern, Sample, Scores, centring, hubs, scores_through, shapes};
 use crate::centring::Centring;
 use crate::conditional::MOST_HUBS;
-use crate::{Conditional, Transport};
+use crate::{Conditional, Layer, Transport};
 
 /// Budget: the typical points at which the Hessian is taken. Half as many again lie far out along a hub.
 const POINTS: usize = 64;

@@ -12,7 +12,7 @@ use ububu_core::simd::{add_scaled, dot};
 use super::least_squares::Basis;
 use super::{Sample, Scores, scores_through};
 use crate::atoms::Hub;
-use crate::{Conditional, Marginals, Spline};
+use crate::{Marginals, Spline, Transport};
 
 /// The rates of the exponentials, for a coordinate in sds.
 const RATES: [f64; 8] = [0.25, -0.25, 0.5, -0.5, 1.0, -1.0, 2.0, -2.0];
@@ -42,14 +42,11 @@ static GRID: LazyLock<Vec<(f64, [f64; TERMS])>> = LazyLock::new(|| {
     (-132..=132).map(|k| 3.0 * (f64::from(k) / 40.0).sinh()).map(|t| (t, terms(t))).collect()
 });
 
-/// A spline for each coordinate that is clearly not normal. The `sample` is in the coordinates of the `conditional`
-/// layer, and `scores` are the target's own.
-pub fn marginals(
-    sample: &Sample,
-    conditional: Option<&Conditional>,
-    scores: &Scores<'_>,
-) -> Result<Marginals> {
-    let (dim, hubs) = (sample.points.ncols(), conditional.map_or(&[][..], |layer| &layer.hubs));
+/// A spline for each coordinate that is clearly not normal. The `sample` is in the coordinates of the `later` layers,
+/// and `scores` are the target's own.
+pub fn marginals(sample: &Sample, later: &Transport, scores: &Scores<'_>) -> Result<Marginals> {
+    let (dim, hubs) =
+        (sample.points.ncols(), later.conditional.as_ref().map_or(&[][..], |layer| &layer.hubs));
     let mut splines = Vec::new();
     for coordinate in 0..dim {
         let hub = hubs.iter().find(|hub| hub.coordinate == coordinate);
@@ -60,8 +57,7 @@ pub fn marginals(
             (false, None) => Vec::new(),
         };
         controls.retain(|&other| other != coordinate);
-        let far =
-            conditional.zip(hub).map(|(layer, hub)| far_pulls(sample, layer, hub, scores)).transpose()?;
+        let far = hub.map(|hub| far_pulls(sample, later, hub, scores)).transpose()?;
         splines.extend(
             spline(sample, coordinate, &controls, &far.unwrap_or_default())
                 .map(|spline| (coordinate, spline)),
@@ -74,7 +70,7 @@ pub fn marginals(
 /// still have a long, low shelf towards zero, which no chain has yet seen.
 fn far_pulls(
     sample: &Sample,
-    layer: &Conditional,
+    layer: &Transport,
     hub: &Hub,
     scores: &Scores<'_>,
 ) -> Result<[Vec<(f64, f64)>; 2]> {

@@ -1,21 +1,24 @@
 //! Fitting the layers to a rough sample of a posterior.
 //!
 //! The conditional layer is fitted to Hessians, from differences of the gradient. Where the latent coordinates really
-//! are normal it is then exact from any sample, and so holds in a funnel's neck before a chain has been there. The
-//! marginal layer is fitted to scores, since E[∂ᵢ log π | xᵢ] is the score of xᵢ's own law.
+//! are normal it is then exact from any sample, and so holds in a funnel's neck before a chain has been there. The other
+//! layers are fitted to scores, since given xᵢ and any others, the mean of ∂ᵢ log π is the score of xᵢ's law given those.
 
 mod atoms;
 mod centring;
 mod conditional;
 mod hessians;
 mod hubs;
+mod law;
 mod least_squares;
+mod local;
 mod marginals;
 mod pattern;
 mod shapes;
 mod skeleton;
 
 pub use conditional::conditionals;
+pub use local::local;
 pub use marginals::marginals;
 use ndarray::{Array2, ArrayRef2, Axis};
 pub use pattern::Pattern;
@@ -44,7 +47,6 @@ impl Sample {
         let blocks = pulled.points.axis_chunks_iter_mut(Axis(0), 32);
         for (mut points, mut scores) in blocks.zip(pulled.scores.axis_chunks_iter_mut(Axis(0), 32)) {
             layer.inverse(&mut points);
-            tape.clear();
             layer.forward(&mut points.to_owned(), &mut vec![0.0; points.nrows()], &mut tape);
             layer.pull_back(&mut scores, &mut tape);
         }

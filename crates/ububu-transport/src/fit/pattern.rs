@@ -1,16 +1,17 @@
 //! Which coordinates meet in the density, and how few gradients give its whole Hessian.
 
-use ndarray::{Array2, Axis};
-use ububu_core::{Result, row};
+use ndarray::{Array2, Axis, concatenate};
+use ububu_core::Result;
+use ububu_core::sparsity::{SPARSE_ROW, slopes};
 
 use super::{Sample, Scores};
 
 /// Budget: the most gradients for one Hessian.
 const MOST_COLOURS: usize = 128;
+/// A smaller change than this share of a score is none.
+const ROUNDING: f64 = 1e-13;
 /// A partial correlation that may be left out, where they fade with distance as a time series' do.
 const FAINT: f64 = 0.003;
-/// The coordinates that one call of the density steps along.
-const BLOCK: usize = 64;
 
 /// The entries of a Hessian that are not always zero.
 ///
@@ -25,28 +26,36 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// Steps along each coordinate in turn, and sees which scores change at all. `None` if too many do.
+    /// Sees which scores change at all with each coordinate. `None` if too many do.
     pub fn find(sample: &Sample, scores: &Scores<'_>) -> Result<Option<Self>> {
-        let (dim, steps) = (sample.points.ncols(), sample.steps());
-        let (mut links, mut curvatures) = (Vec::new(), vec![0.0; dim]);
-        for first in (0..dim).step_by(BLOCK - 1) {
+        let (dim, point) = (sample.points.ncols(), sample.points.row(0));
+        let rows = slopes(&sample.steps(), dim, SPARSE_ROW, |steps| {
             // The point itself goes in the same block, since blocks of other widths may round differently.
-            let count = (BLOCK - 1).min(dim - first);
-            let mut points = Array2::from_shape_fn((count + 1, dim), |(_, i)| sample.points[(0, i)]);
-            (0..count).for_each(|k| points[(k, first + k)] += steps[first + k]);
-            let stepped = scores(&points)?;
-            for (j, own) in (first..first + count).zip(stepped.axis_iter(Axis(0))) {
-                let before = row(&stepped, count);
-                let entry = |i: usize| ((own[i] - before[i]) / steps[j]).abs();
-                let has_changed = |&i: &usize| i != j && (own[i] - before[i]).abs() > 1e-13 * before[i].abs();
-                links.extend((0..dim).filter(has_changed).map(|i| (i as u32, j as u32, entry(i))));
-                curvatures[j] = entry(j);
-            }
-            // Each colour gives at most one entry of each row, and as many of each column.
-            if links.len() > 4 * MOST_COLOURS * dim {
-                return Ok(None);
+            let stepped = scores(
+                &(concatenate![Axis(0), steps.view(), Array2::zeros((1, dim))] + point).as_standard_layout(),
+            )?;
+            let change = |(k, i): (usize, usize)| {
+                let (before, after) = (stepped[(steps.nrows(), i)], stepped[(k, i)]);
+                if (after - before).abs() > ROUNDING * before.abs() { after - before } else { 0.0 }
+            };
+            Ok(Array2::from_shape_fn(steps.dim(), change))
+        })?;
+        let dense = Vec::from_iter((0..dim).filter(|&i| rows[i].is_none()));
+        if dense.len() > MOST_COLOURS {
+            return Ok(None);
+        }
+        // The rest of a dense row is in its column.
+        let mut links = Vec::from_iter(
+            dense.iter().flat_map(|&i| dense.iter().map(move |&j| (i as u32, j as u32, f64::INFINITY))),
+        );
+        let mut curvatures = vec![0.0; dim];
+        for (i, row) in rows.iter().enumerate() {
+            for &(j, slope) in row.iter().flatten() {
+                links.push((i as u32, j as u32, slope.abs()));
+                curvatures[i] = if i == j { slope.abs() } else { curvatures[i] };
             }
         }
+        links.retain(|(i, j, _)| i != j);
         let whole = Self::of(dim, links.iter().map(|&(i, j, _)| (i, j)));
         links.retain(|&(i, j, entry)| {
             entry > FAINT * (curvatures[i as usize] * curvatures[j as usize]).sqrt()

@@ -1,10 +1,11 @@
-//! A mixture with one Gaussian for each mode, by which chains jump between modes that they cannot walk between.
+//! A mixture with one Gaussian, or one map, for each mode, by which chains jump between modes that they cannot walk between.
 
-use ububu_core::{Reference, Result};
-use ububu_coupling::Mixture;
+use ububu_core::{Reference, Result, flat, single};
+use ububu_coupling::{Component, Mixture};
 use ububu_dynamics::metropolis::States;
+use ububu_transport::{Layer, Transport};
 
-use super::{Approximation, Mode};
+use super::{Approximation, Mapped, Mode};
 use crate::warm_up::Tuner;
 
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
@@ -18,13 +19,16 @@ impl Tuner<'_> {
         for (mode, mass) in modes.iter().zip(&masses) {
             let share =
                 (1.0 - EVEN_SHARE) * mass / masses.iter().sum::<f64>() + EVEN_SHARE / modes.len() as f64;
-            // Chains might leave for another mode, so only draws may correct a mode's Gaussian.
-            let drawn = self.approximate_by_draws(mode)?;
-            mixture
-                .modes
-                .push((share, drawn.map_or_else(|| mode.reference.clone(), |drawn| drawn.reference)));
+            let (gaussian, mapped) = match self.approximate_by_draws(mode)? {
+                Some(drawn) => (drawn.reference, None),
+                None => (mode.reference.clone(), self.own_map(mode, modes)?),
+            };
+            // A mode's own Gaussian keeps a part, so that some pairs start in the mode whatever the map has left out.
+            let kept = if mapped.is_some() { EVEN_SHARE } else { 1.0 };
+            mixture.modes.push((kept * share, Component { gaussian, transport: Transport::default() }));
+            mixture.modes.extend(mapped.map(|component| ((1.0 - kept) * share, component)));
         }
-        let reference = mixture.modes[0].1.clone();
+        let reference = mixture.modes[0].1.gaussian.clone();
         // One chain of independent Metropolis.
         let count = (4 * self.options.sample_size).min(self.sample_limit());
         let (proposals, weights) = self.proposals(&reference, &mixture, count)?;
@@ -35,6 +39,17 @@ impl Tuner<'_> {
             sample.copy_chain(next, &proposals, held);
         }
         Ok((mixture, Approximation { reference, sample, chains: Some(self.first_move()), spreading: 0.0 }))
+    }
+
+    /// A map for one of the `modes`, unless it gains nothing or its chains left for another.
+    fn own_map(&self, mode: &Mode, modes: &[Mode]) -> Result<Option<Component>> {
+        let Some(Mapped { transport, approximation, .. }) = self.fit_transport(mode, Some(mode))? else {
+            return Ok(None);
+        };
+        let middle = transport.points_at(&single(approximation.reference.mean()));
+        let distance = |mode: &Mode| mode.place_of(flat(&middle)).pow2().sum();
+        let has_stayed = modes.iter().all(|other| distance(other) >= distance(mode));
+        Ok(has_stayed.then_some(Component { gaussian: approximation.reference, transport }))
     }
 
     /// Draws from a mixture, with their log weights.

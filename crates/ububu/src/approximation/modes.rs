@@ -34,14 +34,6 @@ const LEAST_WIDENINGS: usize = 2;
 const RIDGE: f64 = 0.5;
 
 impl Mode {
-    /// Whether no two of these are the same one.
-    pub fn are_distinct(modes: &[Self]) -> bool {
-        let is_new = |k: usize| {
-            !modes[..k].iter().any(|other| is_near_origin(flat(&other.place_of(modes[k].reference.mean()))))
-        };
-        (0..modes.len()).all(is_new)
-    }
-
     fn heavier_first(&self, other: &Self) -> Ordering {
         other.log_mass().total_cmp(&self.log_mass())
     }
@@ -56,17 +48,17 @@ impl Mode {
 
 impl Tuner<'_> {
     /// The modes that matter, heaviest first, given the `first` to be found. That may be a stand-in, and then
-    /// the mode that it stands in for is given too, if the search came upon it. `leads` are further starts.
+    /// the mode that it stands in for is given too, if the search came upon it. `lead` is a further start.
     pub(crate) fn explore(
         &self,
         first: Mode,
         is_stand_in: bool,
-        leads: &ArrayRef2<f64>,
+        lead: Option<&[f64]>,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Vec<Mode>, Option<Mode>)> {
         let (mut modes, mut own, options) = (vec![first], None, self.options);
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
-            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), leads)?;
+            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), lead)?;
         }
         diagnostics.local_modes = modes.len() - usize::from(is_stand_in && own.is_none());
         let heaviest = modes.remove(0);
@@ -106,7 +98,7 @@ impl Tuner<'_> {
         &self,
         modes: &mut Vec<Mode>,
         mut own: Option<&mut Option<Mode>>,
-        leads: &ArrayRef2<f64>,
+        lead: Option<&[f64]>,
     ) -> Result<bool> {
         let options = self.options;
         let (mut sides_tried, mut returns) = (HashSet::new(), 0);
@@ -114,7 +106,7 @@ impl Tuner<'_> {
             let (centre, known) = (modes[0].clone(), modes.len());
             let within_range = |starts| self.model.within_range(&centre.reference, starts);
             let further = match round {
-                0 => self.suggested_starts(&centre, leads)?,
+                0 => self.suggested_starts(&centre, lead)?,
                 _ => within_range(self.starts_among(modes, BLOCK_WIDTH << round)),
             };
             let starts =

@@ -3,7 +3,7 @@
 //! A descent costs tens of gradients and can leap over a narrow basin, so many single points are tried first. Where
 //! the density is far above the Gaussian's, there is mass that the Gaussian lacks, and those points become starts.
 
-use ndarray::{Array2, ArrayRef2, Axis, concatenate};
+use ndarray::{Array2, Axis, concatenate};
 use ububu_core::{Result, Written, flat_mut, require, row, row_mut, single};
 
 use super::Mode;
@@ -64,11 +64,11 @@ impl Tuner<'_> {
         mode.reference.whiten(&self.model.preimages(points))
     }
 
-    /// The model's own suggestions and the `leads`, whitened by `mode`.
-    pub(super) fn suggested_starts(&self, mode: &Mode, leads: &ArrayRef2<f64>) -> Result<Array2<f64>> {
+    /// The model's own suggestions and any `lead`, whitened by `mode`.
+    pub(super) fn suggested_starts(&self, mode: &Mode, lead: Option<&[f64]>) -> Result<Array2<f64>> {
         let dim = self.model.dim();
-        let mut points = leads.to_owned();
-        for start in self.model.target.other_starts() {
+        let mut points = Array2::zeros((0, dim));
+        for start in self.model.target.other_starts().into_iter().chain(lead.map(<[f64]>::to_vec)) {
             require(start.len() == dim, "the length of another start", &dim.to_string(), start.len())?;
             points = concatenate![Axis(0), points, single(&start)];
         }

@@ -27,6 +27,8 @@ pub struct Diagnostics {
     pub transport_hubs: Vec<String>,
     /// The coordinates that the map standardises, given those.
     pub standardised_coordinates: usize,
+    /// The coordinates that it standardises given a few others, such as a scale of their own.
+    pub straightened_coordinates: usize,
     /// The coordinates whose skew or tails the map takes out.
     pub reshaped_coordinates: usize,
     /// The local modes that were found. Where chains found the first Gaussian, one at its centre does not count.

@@ -3,10 +3,8 @@
 //! Chains seldom enter such a place, so no sample shows it. But the density is high there, and an
 //! optimiser finds it.
 
-use ndarray::Array2;
 use ububu_core::simd::dot;
 use ububu_core::{Potential, Result, Stream, row};
-use ububu_coupling::{Meetings, MetropolisPairs, Pace};
 use ububu_dynamics::metropolis::{MetropolisChains, Move, States};
 
 use crate::Metropolis;
@@ -44,25 +42,18 @@ impl Tuner<'_> {
         Ok(stuck.into_iter().fold(0.0, |sum, draw| sum + weight(draw)) / draws.nrows() as f64)
     }
 
-    /// Fails unless chains from the stickiest of many starts meet typical ones within `patience` iterations. A start
+    /// Fails unless chains from the stickiest of many starts meet typical ones within the `kernel`'s patience. A start
     /// that moves at once is in no neck, so most of them cost a gradient or two.
-    pub(crate) fn require_stickiest_to_meet(
-        &self,
-        warm_up: &WarmUp,
-        kernel: &Metropolis,
-        patience: u64,
-    ) -> Result<()> {
+    pub(crate) fn require_stickiest_to_meet(&self, warm_up: &WarmUp, kernel: &Metropolis) -> Result<()> {
         /// Budget: the starts that are screened together, and the pairs that they leave.
         const BATCH: (usize, usize) = (512, 4);
-        let WarmUp { reference, mixture, sample, .. } = warm_up;
+        let WarmUp { reference, sample, .. } = warm_up;
         let (model, count) = (self.model, BATCH.0.min(self.sample_limit()));
         let streams = (0..self.options.funnel_starts / BATCH.0).map(|_| self.stream("funnel"));
         self.scheduler.map(streams, |mut stream, job| {
             let mut potential = model.potential(reference, job).rough(kernel.uses_rough_gradient);
-            let draws =
-                Array2::from_shape_simple_fn((count, model.dim()), || kernel.start_spread * stream.normal());
-            let starts =
-                States::drawn_in(model.within_range(reference, draws), kernel.start_ceiling, &mut potential)?;
+            let positions = warm_up.wide_positions(count, kernel.start_spread, &mut stream);
+            let starts = kernel.starts(model, warm_up.source(), positions, &mut stream, &mut potential)?;
             // The last move is the cheapest.
             let moves = kernel.moves.last().into_iter().cycle().take(4 * MOVES);
             let mut stuck = unmoved(&starts, moves, BATCH.1, &mut stream, &mut potential)?;
@@ -71,20 +62,7 @@ impl Tuner<'_> {
             let mut states = starts.select(&Vec::from_iter(stuck.iter().flat_map(|&start| [start; 2])));
             (0..stuck.len())
                 .for_each(|pair| states.copy_chain(2 * pair, sample, stream.index(sample.energy.len())));
-            let (mut pairs, mut paces) = (
-                MetropolisPairs::with_proposals(states, kernel.proposals),
-                vec![Pace::Together; stuck.len()],
-            );
-            for _ in 0..patience {
-                kernel.advance(&mut pairs, (mixture, reference), (0, &paces), &mut stream, &mut potential)?;
-                (0..paces.len())
-                    .filter(|&pair| pairs.have_met(pair))
-                    .for_each(|pair| paces[pair] = Pace::Resting);
-                if !paces.contains(&Pace::Together) {
-                    return Ok(());
-                }
-            }
-            Err(Meetings::too_slow(patience))
+            warm_up.meeting_times(kernel, states, &mut stream, &mut potential)
         })?;
         Ok(())
     }

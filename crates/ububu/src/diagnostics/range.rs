@@ -3,9 +3,9 @@
 //! No chain would find it, and it has no end if the hub is a scale with an improper posterior. But within that
 //! range the hub's own log density can be measured, and from there it is continued along a line.
 
-use ububu_core::{Reference, Result};
+use ububu_core::{Reference, Result, single};
 use ububu_dynamics::metropolis::States;
-use ububu_transport::Spline;
+use ububu_transport::Layer;
 
 use crate::warm_up::Tuner;
 
@@ -21,24 +21,23 @@ const NARROW: f64 = 1e5;
 
 impl Tuner<'_> {
     pub(crate) fn has_funnel_beyond_range(&self, reference: &Reference, sample: &States) -> Result<bool> {
-        let Some(transport) = self.model.transport else { return Ok(false) };
+        let Some((before, conditional)) = self.model.hubs() else { return Ok(false) };
         let states =
             sample.select(&Vec::from_iter((0..STATES).map(|k| k * sample.energy.len() / STATES + k)));
-        let points = reference.points_at(&states.position);
-        for (hub, range) in transport.ranges(0.0) {
-            let spline = transport.marginals.of(hub).copied().unwrap_or_else(Spline::identity);
+        let (points, log_volumes) = before.images(&reference.points_at(&states.position));
+        let mean = before.points_at(&single(reference.mean()));
+        for (hub, range) in conditional.ranges(0.0) {
             // How far the log density of the hub itself falls, and not that of its preimage.
             let fall_to = |value: f64| -> Result<f64> {
-                let place = spline.inverse(value);
                 let mut moved = points.clone();
-                moved.column_mut(hub).fill(place);
-                let energies = self.evaluate(reference, &reference.whiten(&moved))?.energy;
-                let stretch = |state: usize| (spline.at(place)[1] / spline.at(points[(state, hub)])[1]).ln();
-                Ok((0..STATES).map(|k| energies[k] - states.energy[k] + stretch(k)).sum::<f64>()
-                    / STATES as f64)
+                moved.column_mut(hub).fill(value);
+                let moved = before.preimages(&moved);
+                let (energies, stretches) =
+                    (self.evaluate(reference, &reference.whiten(&moved))?.energy, before.images(&moved).1);
+                let fall = |k: usize| energies[k] + stretches[k] - states.energy[k] - log_volumes[k];
+                Ok((0..STATES).map(fall).sum::<f64>() / STATES as f64)
             };
-            let [low, centre, high] =
-                [*range.start(), reference.mean()[hub], *range.end()].map(|y| spline.at(y)[0]);
+            let (low, centre, high) = (*range.start(), mean[(0, hub)], *range.end());
             for (end, other) in [(low, high), (high, low)] {
                 // The map begins to level off in the last third of the way.
                 let (inner, edge) = (centre.midpoint(end), end + (centre - end) / 3.0);

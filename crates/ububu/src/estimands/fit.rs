@@ -22,7 +22,7 @@ impl Estimands {
         has_controls: bool,
         finer: f64,
     ) -> Result<Self> {
-        let linearisation = Linearisation::new(model, reference);
+        let linearisation = Linearisation::new(model, reference)?;
         let values = model.values_at(reference, &sample.position, 0..)?;
         model.require_finite(&values)?;
         let by_quantity = |block: &Array2<f64>| block.t().as_standard_layout().into_owned();

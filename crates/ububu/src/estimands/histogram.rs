@@ -13,9 +13,9 @@ use super::nodes::{LANES, MAX_QUANTITIES, Nodes};
 use super::stein::{MILLS, floor};
 use super::tails::{Extremes, THRESHOLD};
 
-/// Beyond level 0 an indicator is smoothed over this many gaps between nodes, so that its differences shrink as fast
+/// Beyond level 0 an indicator is smoothed over this many mean gaps between nodes, so that its differences shrink as fast
 /// as a mean's. That misses a few percent of the correction, and less as the nodes get closer.
-const RAMP: f32 = 2.0;
+const RAMP: f64 = 2.0;
 
 /// The cumulative histograms of some replicas of one level.
 #[derive(Clone, Debug, Default)]
@@ -49,6 +49,8 @@ impl Merge for Histogram {
 /// The histogram of each replica in a block.
 pub(super) struct Counter<'a> {
     nodes: &'a Nodes,
+    /// Each node's score, in widths of the ramp.
+    scores: Vec<f32>,
     /// Φ(z) at each node's score z.
     below: Vec<f32>,
     /// As many zeros as there are nodes, and then as many ones. A window on them is an indicator.
@@ -71,6 +73,9 @@ impl<'a> Counter<'a> {
     pub fn new(nodes: &'a Nodes) -> Self {
         Self {
             nodes,
+            scores: (0..nodes.count)
+                .map(|node| (nodes.score(node) / (RAMP * nodes.spacing())) as f32)
+                .collect(),
             below: (0..nodes.count).map(|node| Normal::standard().cdf(nodes.score(node)) as f32).collect(),
             steps: [0.0, 1.0].iter().flat_map(|&step| std::iter::repeat_n(step, nodes.count)).collect(),
             is_difference: false,
@@ -116,7 +121,8 @@ impl<'a> Counter<'a> {
         let (values, mills, count) = (flat(values), &*MILLS, nodes.count);
         let (below, steps) = (self.below.as_chunks::<LANES>().0, &self.steps[..]);
         let tail = nodes.place(-THRESHOLD).round() as usize;
-        let (origin, per_unit) = (nodes.place(0.0), nodes.place(1.0) - nodes.place(0.0));
+        let (scores, per_unit) = (&self.scores[..], (RAMP * nodes.spacing()).recip());
+        let furthest = score_of(&[0.0, 1.0], &scores[count - 2..], f64::INFINITY, 2);
         vectorized(
             #[inline(always)]
             || {
@@ -137,7 +143,12 @@ impl<'a> Counter<'a> {
                         for (value, &(replica, weight)) in states {
                             let counts = &mut counts[replica * vectors..][..vectors];
                             if is_smoothed {
-                                add_ramp(counts, place(own, value, rank(own, value)), weight);
+                                add_ramp(
+                                    counts,
+                                    scores,
+                                    score_of(own, scores, value, rank(own, value)),
+                                    weight,
+                                );
                             } else {
                                 add_step(counts, own, value, weight);
                             }
@@ -147,8 +158,7 @@ impl<'a> Counter<'a> {
                     for (state, (value, &(replica, weight))) in states.enumerate() {
                         let counts = &mut counts[replica * vectors..][..vectors];
                         let (u, w) = (u[state * quantities + quantity], w[state * quantities + quantity]);
-                        let place_of_u = origin + per_unit * u;
-                        let rank_of_u = floor(place_of_u + 1.0, count);
+                        let rank_of_u = floor(nodes.place(u) + 1.0, count);
                         // Mostly the value lies between the same nodes as u, and one pass serves for both.
                         let is_alike = own.get(rank_of_u).is_none_or(|&node| value <= node)
                             && own.get(rank_of_u.wrapping_sub(1)).is_none_or(|&node| node < value);
@@ -157,9 +167,13 @@ impl<'a> Counter<'a> {
                         let [left, right] = [share * (w - u) as f32 * left, share * (w - u) as f32 * right];
                         let control = if is_smoothed {
                             let rank = if is_alike { rank_of_u } else { rank(own, value) };
-                            let place_of_u = place_of_u.clamp(-0.5, count as f64 - 0.5) as f32;
-                            add_ramp(counts, place(own, value, rank), weight);
-                            add_ramp(counts, place_of_u, -share);
+                            add_ramp(counts, scores, score_of(own, scores, value, rank), weight);
+                            add_ramp(
+                                counts,
+                                scores,
+                                ((per_unit * u) as f32).clamp(-furthest, furthest),
+                                -share,
+                            );
                             [0.0, left, right]
                         } else if is_alike {
                             [weight, left - share, right + share]
@@ -235,12 +249,12 @@ fn rank(nodes: &[f64], value: f64) -> usize {
     nodes.iter().filter(|&&node| node < value).count()
 }
 
-/// Where a value of this `rank` lies among the nodes, with 0 at the first, and at most half a gap beyond an end.
+/// The score of a value of this `rank`, from the nodes' `scores`. It is at most half a gap beyond an end.
 #[inline(always)]
-fn place(nodes: &[f64], value: f64, rank: usize) -> f32 {
+fn score_of(nodes: &[f64], scores: &[f32], value: f64, rank: usize) -> f32 {
     let below = rank.max(1).min(nodes.len() - 1) - 1;
     let fraction = (value - nodes[below]) / (nodes[below + 1] - nodes[below] + f64::MIN_POSITIVE);
-    below as i32 as f32 + fraction.clamp(-0.5, 1.5) as f32
+    scores[below] + (scores[below + 1] - scores[below]) * fraction.clamp(-0.5, 1.5) as f32
 }
 
 #[inline(always)]
@@ -255,15 +269,13 @@ fn add_step(counts: &mut [[f32; LANES]], nodes: &[f64], value: f64, weight: f32)
 }
 
 #[inline(always)]
-fn add_ramp(counts: &mut [[f32; LANES]], place: f32, weight: f32) {
-    let mut first = 0.5 - place / RAMP;
-    for counts in counts {
+fn add_ramp(counts: &mut [[f32; LANES]], scores: &[f32], score: f32, weight: f32) {
+    for (counts, &scores) in counts.iter_mut().zip(scores.as_chunks::<LANES>().0) {
         add(
             counts,
             #[inline(always)]
-            |lane| weight * (first + lane as f32 / RAMP).clamp(0.0, 1.0),
+            |lane| weight * (scores[lane] + (0.5 - score)).clamp(0.0, 1.0),
         );
-        first += LANES as f32 / RAMP;
     }
 }
 

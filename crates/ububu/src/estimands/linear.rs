@@ -1,9 +1,11 @@
-use ndarray::{Array2, ArrayRef2, s};
+use ndarray::{Array2, ArrayRef2, aview1, s};
 use ububu_core::linalg::multiply;
-use ububu_core::simd::{dot, vectorized};
-use ububu_core::{Reference, flat, flat_mut, row, row_mut};
+use ububu_core::simd::vectorized;
+use ububu_core::sparsity::{SPARSE_ROW, SlopeRow, slopes};
+use ububu_core::{Reference, Result, flat, flat_mut, row_mut};
 
 use crate::model::Model;
+use crate::warm_up::with_opposites;
 
 /// Each quantity's slope at the reference's mean, scaled so that its linearisation is N(0, 1) under the
 /// reference. A quantity with no slope, such as an indicator, has the linearisation 0.
@@ -18,73 +20,56 @@ pub(crate) struct Linearisation {
 }
 
 impl Linearisation {
-    /// Differences take d × max(d, Q) values, so a larger model leaves its test functions without a slope.
+    /// Budget: a quantity that depends on very many coordinates takes d × max(d, Q) values, and has no slope if that is more.
     const MAX_VALUES: usize = 400_000_000;
-    /// So does one with more slopes than this that are not zero.
+    /// Budget: the most slopes that are not zero.
     const MAX_SLOPES: usize = 20_000_000;
-    const BLOCK: usize = 32;
 
-    pub fn new(model: &Model<'_>, reference: &Reference) -> Self {
+    pub fn new(model: &Model<'_>, reference: &Reference) -> Result<Self> {
         let sds: Vec<_> = reference.variances().into_iter().map(f64::sqrt).collect();
-        let mut own = Self {
+        let (dim, others) = (model.dim(), model.names.len() - model.coordinates);
+        let mut rows = Self::differentiate(model, reference, &sds, SPARSE_ROW)?;
+        if rows.contains(&None) && dim * model.names.len().max(dim) <= Self::MAX_VALUES {
+            rows = Self::differentiate(model, reference, &sds, SPARSE_ROW.max(Self::MAX_SLOPES / others))?;
+        }
+        let mut slopes = Vec::from_iter(rows.into_iter().map(Option::unwrap_or_default));
+        for (sd, slopes) in reference.variances_of(&slopes).into_iter().map(f64::sqrt).zip(&mut slopes) {
+            slopes.iter_mut().for_each(|(_, slope)| *slope /= sd);
+            slopes.retain(|_| sd.is_normal());
+        }
+        let is_dense = 10 * slopes.iter().map(Vec::len).sum::<usize>() > others * dim;
+        let own = Self {
             coordinates: sds[..model.coordinates].iter().map(|sd| 1.0 / sd).collect(),
-            slopes: vec![Vec::new(); model.names.len() - model.coordinates],
+            slopes,
             dense: None,
         };
-        if !own.slopes.is_empty() && model.dim() * model.names.len().max(model.dim()) <= Self::MAX_VALUES {
-            own.differentiate(model, reference, &sds);
-            own.normalise(reference);
-            if 10 * own.slopes.iter().map(Vec::len).sum::<usize>() > own.slopes.len() * model.dim() {
-                own.dense =
-                    Some(own.in_full(model.dim(), &Vec::from_iter(model.coordinates..model.names.len())));
-            }
-        }
-        own
+        let dense = is_dense.then(|| own.in_full(dim, &Vec::from_iter(model.coordinates..model.names.len())));
+        Ok(Self { dense, ..own })
     }
 
-    fn differentiate(&mut self, model: &Model<'_>, reference: &Reference, sds: &[f64]) {
-        for first in (0..model.dim()).step_by(Self::BLOCK) {
-            let count = Self::BLOCK.min(model.dim() - first);
-            let mut points = Array2::from_shape_fn((2 * count, model.dim()), |(_, i)| reference.mean()[i]);
-            let steps = || (first..first + count).map(|i| (i, 1e-3 * sds[i])).enumerate();
-            for (offset, (i, step)) in steps() {
-                points[(2 * offset, i)] += step;
-                points[(2 * offset + 1, i)] -= step;
-            }
-            let mut values = Array2::zeros((2 * count, model.names.len()));
+    /// The slopes of the quantities that are not coordinates, unless they have more than `most`.
+    fn differentiate(
+        model: &Model<'_>,
+        reference: &Reference,
+        sds: &[f64],
+        most: usize,
+    ) -> Result<Vec<SlopeRow>> {
+        let (first, others) = (model.coordinates, model.names.len() - model.coordinates);
+        if others == 0 {
+            return Ok(Vec::new());
+        }
+        slopes(&Vec::from_iter(sds.iter().map(|sd| 1e-3 * sd)), others, most, |steps| {
+            let points = with_opposites(steps) + aview1(reference.mean());
+            let mut values = Array2::zeros((points.nrows(), model.names.len()));
             // The reference's mean may lie where the posterior does not, and a quantity need have no value there.
             if model.evaluate(&points, std::iter::repeat(0), &mut values, &mut Vec::new()).is_err() {
                 values = model.probe(&points, std::iter::repeat(0), f64::NAN);
             }
-            for (offset, (i, step)) in steps() {
-                let (above, below) = (row(&values, 2 * offset), row(&values, 2 * offset + 1));
-                for (slopes, quantity) in self.slopes.iter_mut().zip(model.coordinates..) {
-                    let slope = (above[quantity] - below[quantity]) / (2.0 * step);
-                    if slope.is_normal() && !model.indicators[quantity] {
-                        slopes.push((i, slope));
-                    }
-                }
-            }
-            if self.slopes.iter().map(Vec::len).sum::<usize>() > Self::MAX_SLOPES {
-                self.slopes.fill(Vec::new());
-                break;
-            }
-        }
-    }
-
-    fn normalise(&mut self, reference: &Reference) {
-        for first in (0..self.slopes.len()).step_by(Self::BLOCK) {
-            let quantities: Vec<_> =
-                (first..self.slopes.len()).take(Self::BLOCK).map(|i| i + self.coordinates.len()).collect();
-            let directions = self.directions(reference, &quantities);
-            for (slopes, direction) in
-                self.slopes[first..].iter_mut().zip(flat(&directions).chunks(reference.dim()))
-            {
-                let sd = dot(direction, direction).sqrt();
-                slopes.iter_mut().for_each(|(_, slope)| *slope /= sd);
-                slopes.retain(|_| sd.is_normal());
-            }
-        }
+            Ok(Array2::from_shape_fn((steps.nrows(), others), |(k, other)| {
+                let change = 0.5 * (values[(k, first + other)] - values[(steps.nrows() + k, first + other)]);
+                if change.is_normal() && !model.indicators[first + other] { change } else { 0.0 }
+            }))
+        })
     }
 
     /// The slopes of these quantities in whitened coordinates, as rows of length 1 or 0.

@@ -1,6 +1,6 @@
 //! The values at which each quantity's distribution function is estimated.
 //!
-//! They are its quantiles in the tuning sample, at equally spaced normal scores. So they follow its own law, however
+//! They are its quantiles in the tuning sample, at fixed normal scores. So they follow its own law, however
 //! skewed. Poor nodes cost some error of interpolation, and no bias at the nodes themselves.
 
 use std::sync::Arc;
@@ -11,6 +11,9 @@ use super::curve::{Curve, Point};
 
 /// The outermost scores. They hold a 99.9% interval.
 const REACH: f64 = 3.5;
+/// Nodes are evenly spaced in z/(`KNEE` + |z|). A peak, such as an effect has where its scale may be zero, is then crossed
+/// in steps of 3% of the mass. Even scores would take 9%, and miss a median by a tenth of that.
+const KNEE: f64 = 2.0;
 /// The number of nodes is a multiple of this, which fills a vector.
 pub(super) const LANES: usize = 16;
 /// A model with more quantities has no nodes, and reports no quantiles.
@@ -64,18 +67,29 @@ impl Nodes {
 
     /// The normal score at which a node is meant to lie.
     pub(super) fn score(&self, node: usize) -> f64 {
-        self.spacing() * node as f64 - REACH
+        let squeezed = (node as f64 - self.middle()) / self.per_unit();
+        KNEE * squeezed / (1.0 - squeezed.abs())
     }
 
     /// Where a score lies among the nodes, with 0 at the first.
     #[inline(always)]
     pub(super) fn place(&self, score: f64) -> f64 {
-        (score + REACH) / self.spacing()
+        self.middle() + self.per_unit() * score / (KNEE + score.abs())
+    }
+
+    /// The mean gap between the nodes' scores.
+    pub(super) fn spacing(&self) -> f64 {
+        REACH / self.middle()
     }
 
     #[inline(always)]
-    fn spacing(&self) -> f64 {
-        2.0 * REACH / (self.count - 1) as f64
+    fn middle(&self) -> f64 {
+        0.5 * (self.count - 1) as f64
+    }
+
+    #[inline(always)]
+    fn per_unit(&self) -> f64 {
+        self.middle() * (1.0 + KNEE / REACH)
     }
 
     /// Adds a quantity, from its `values` in a sample, and its u and w there if it may have a control. `ranks` is

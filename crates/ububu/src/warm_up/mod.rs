@@ -11,13 +11,13 @@ mod blocks;
 mod options;
 mod tuner;
 
-use ndarray::{Array2, ArrayRef2, s};
+use ndarray::s;
 pub(crate) use options::{Check, Options};
 pub(crate) use tuner::{Tuner, joined, largest, smallest, with_opposites};
-use ububu_core::{Potential, Reference, Result};
+use ububu_core::{Potential, Reference, Result, flat, single};
 use ububu_coupling::Mixture;
 use ububu_dynamics::metropolis::{Move, States};
-use ububu_transport::Transport;
+use ububu_transport::{Layer, Transport};
 
 use crate::approximation::{Approximation, Mapped, Mode, central_energy, score_residual};
 use crate::diagnostics::{Audit, Contraction, Diagnosis, Diagnostics};
@@ -64,15 +64,22 @@ impl WarmUp {
         if found.is_none()
             && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
         {
-            let warm_up = Self::under_map(tuner, mapped, mode.as_ref(), diagnostics)?;
-            let best = warm_up.without_map(tuner)?.unwrap_or(warm_up);
-            diagnostics.clone_from(&best.diagnostics);
-            return Ok(best);
+            return Self::under_map(tuner, mapped, mode.as_ref(), diagnostics);
         }
         if mode.is_none() {
-            found = Some(tuner.approximate_by_chains(&[initial])?);
+            found = Some(tuner.approximate_by_chains(std::slice::from_ref(&initial))?);
         }
-        Self::conclude(tuner, mode, found, &tuner.means([]), diagnostics)
+        let is_drawn = found.as_ref().is_some_and(|found| found.chains.is_none());
+        let warm_up = Self::conclude(tuner, mode.clone(), found, None, diagnostics)?;
+        // Draws show only the bulk. The checks may since have found tails that are far from a Gaussian's.
+        if is_drawn
+            && select::needs_map(tuner.requested, diagnostics, tuner.options)
+            && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
+        {
+            *diagnostics = Diagnostics::default();
+            return Self::under_map(tuner, mapped, mode.as_ref(), diagnostics);
+        }
+        Ok(warm_up)
     }
 
     fn under_map(
@@ -84,46 +91,20 @@ impl WarmUp {
         mapped.describe(tuner, diagnostics);
         let Mapped { transport, approximation, plain } = mapped;
         // The chains may have settled elsewhere than at the optimiser's mode, which must not be forgotten.
-        let leads = transport.preimages(&tuner.means(mode.map(|mode| &mode.reference)));
+        let lead = mode.map(|mode| transport.preimages(&single(mode.reference.mean())));
         let warm_up = tuner.with_transport(&transport, |tuner| {
-            Self::conclude(tuner, None, Some(approximation), &leads, diagnostics)
+            Self::conclude(tuner, None, Some(approximation), lead.as_deref().map(flat), diagnostics)
         })?;
         Ok(Self { transport, plain: Some(plain), ..warm_up })
     }
 
-    /// The warm-up with the same separate modes and no map, if that does better. The map was fitted to only one of them.
-    fn without_map(&self, tuner: &Tuner<'_>) -> Result<Option<Self>> {
-        let mut modes = Vec::new();
-        for point in
-            self.transport.points_at(&tuner.means(self.mixture.modes.iter().map(|mode| &mode.1))).rows()
-        {
-            let scales = self.plain.as_ref().expect("there is a map");
-            modes.extend(tuner.laplace(&scales.centred_at(point.to_vec())?)?);
-        }
-        if modes.is_empty() || !Mode::are_distinct(&modes) || modes.len() < self.mixture.modes.len() {
-            return Ok(None);
-        }
-        let Diagnostics { local_modes, separate_modes, unreached_influence, .. } = self.diagnostics;
-        let mut diagnostics = Diagnostics {
-            local_modes,
-            modes: modes.len(),
-            separate_modes,
-            unreached_influence,
-            ..Diagnostics::default()
-        };
-        match Self::diagnose(tuner, tuner.mix(&modes)?, None, &mut diagnostics) {
-            Ok(plain) => Ok(Some(plain).filter(|plain| plain.mixing.acceptance() > self.mixing.acceptance())),
-            Err(error) => Diagnosis::of(error).map(|_| None),
-        }
-    }
-
     /// The steps after the start, which has left a first `mode`, or an approximation that it `found`, or both.
-    /// `leads` are points at which to look for other modes.
+    /// `lead` is a point at which to look for another mode.
     fn conclude(
         tuner: &Tuner<'_>,
         mode: Option<Mode>,
         found: Option<Approximation>,
-        leads: &ArrayRef2<f64>,
+        lead: Option<&[f64]>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let is_stand_in = mode.is_none();
@@ -133,7 +114,7 @@ impl WarmUp {
             let Approximation { reference, sample, .. } = found.as_ref().expect("chains have run");
             Mode { energy: central_energy(sample), reference: reference.clone() }
         });
-        let (modes, own) = tuner.explore(first.clone(), is_stand_in, leads, diagnostics)?;
+        let (modes, own) = tuner.explore(first.clone(), is_stand_in, lead, diagnostics)?;
         tuner.require_hope(diagnostics)?;
 
         let mode = own.or_else(|| (diagnostics.local_modes > 0).then(|| modes[0].clone()));
@@ -216,6 +197,11 @@ impl WarmUp {
         self.contraction.probe.is_rough
     }
 
+    /// Where independent proposals come from.
+    pub fn source(&self) -> (&Mixture, &Reference) {
+        (&self.mixture, &self.reference)
+    }
+
     /// What a pilot's chains need.
     pub fn setting<'a>(&'a self, tuner: &Tuner<'a>, estimands: &'a Estimands) -> Setting<'a> {
         Setting {
@@ -234,11 +220,6 @@ fn finite(value: f64) -> Option<f64> {
 }
 
 impl Tuner<'_> {
-    fn means<'r>(&self, gaussians: impl IntoIterator<Item = &'r Reference>) -> Array2<f64> {
-        let means = Vec::from_iter(gaussians.into_iter().map(Reference::mean));
-        Array2::from_shape_fn((means.len(), self.model.dim()), |(k, i)| means[k][i])
-    }
-
     /// Fails if what has been measured so far rules out every method.
     fn require_hope(&self, diagnostics: &Diagnostics) -> Result<()> {
         Ok(select::refusal(diagnostics, self.strict_precision(), self.options).map_or(Ok(()), Err)?)

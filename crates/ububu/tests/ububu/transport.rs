@@ -122,6 +122,58 @@ fn non_centred_counts_are_centred_and_right() {
     }
 }
 
+/// Twenty of Neal's funnels side by side, with v ~ N(0, 4). That is too many scales to follow as hubs.
+#[test]
+fn scales_of_single_parameters_are_removed() {
+    const PAIRS: usize = 20;
+    let target = Density::new(2 * PAIRS, |x, gradient| {
+        let pair = |(&[v, x], gradient): (&[f64; 2], &mut [f64; 2])| {
+            let square = 0.5 * x * x * (-v).exp();
+            *gradient = [square - 0.5 - v / 4.0, -x * (-v).exp()];
+            -v * v / 8.0 - 0.5 * v - square
+        };
+        x.as_chunks().0.iter().zip(gradient.as_chunks_mut().0).map(pair).sum()
+    });
+    for seed in 1..=3 {
+        let result = answer(Estimator::new(&target).replicas(256).seed(seed));
+        let scales = || result.quantities.iter().step_by(2);
+        assert!(scales().all(|scale| is_right(scale, (0.0, 2.0))), "{result}");
+        assert!(!scales().any(|scale| is_right(scale, (0.3, 2.0))), "{result}");
+        assert!(result.diagnostics.as_ref().unwrap().straightened_coordinates >= PAIRS / 2, "seed {seed}");
+    }
+}
+
+/// Two funnels in five dimensions, with v ~ N(0, 4), that open in opposite directions. The last coordinate tells them apart.
+#[test]
+fn separate_funnels_each_get_a_map() {
+    let target = Density::new(6, |x, gradient| {
+        let squares = 0.5 * x[1..5].iter().map(|x| x * x).sum::<f64>();
+        let funnels = [(0.3_f64, -1.0), (0.7, 1.0)].map(|(share, side)| {
+            let (precision, gap) = ((-side * x[0]).exp(), x[5] - 6.0 * side);
+            let height = share.ln() - x[0] * x[0] / 8.0 - 2.0 * side * x[0] - precision * squares;
+            (height - 0.5 * gap * gap, side, precision, gap)
+        });
+        let top = funnels[0].0.max(funnels[1].0);
+        let value = top + funnels.iter().map(|funnel| (funnel.0 - top).exp()).sum::<f64>().ln();
+        gradient.fill(0.0);
+        for (height, side, precision, gap) in funnels {
+            let weight = (height - value).exp();
+            gradient[0] += weight * (side * (precision * squares - 2.0) - x[0] / 4.0);
+            (1..5).for_each(|i| gradient[i] -= weight * precision * x[i]);
+            gradient[5] -= weight * gap;
+        }
+        value
+    });
+    let (mean, sd) = (2.4, (37.0_f64 - 2.4 * 2.4).sqrt());
+    for seed in 1..=4 {
+        let result = answer(Estimator::new(&target).replicas(512).seed(seed));
+        assert!(is_right(&result.quantities[0], (0.0, 2.0)), "{result}");
+        assert!(is_right(&result.quantities[5], (mean, sd)), "{result}");
+        // Shares of a third and two thirds would fail.
+        assert!(!is_right(&result.quantities[5], (2.0, sd)), "{result}");
+    }
+}
+
 #[test]
 fn an_easy_posterior_gets_no_map() {
     let plan = Estimator::new(&crate::log_gamma(5, 50.0)).seed(1).plan().unwrap();

@@ -4,22 +4,24 @@ use ndarray::{Array2, ArrayRef2, Axis};
 use ububu_core::{Reference, Result};
 use ububu_dynamics::metropolis::States;
 use ububu_transport::fit::{self, Pattern, Sample};
-use ububu_transport::{Conditional, Transport};
+use ububu_transport::{Conditional, Layer, Transport};
 
 use crate::warm_up::Tuner;
 
-/// Budget: the most coordinates whose Hessian's pattern is found, at a gradient each. A run takes as many.
-const MOST_PATTERNED: usize = 30_000;
 /// The fits that look for the pattern. Far from the posterior an entry can vanish in rounding.
 const PATTERN_FITS: [usize; 2] = [0, 3];
 /// Budget: the fits in a row that find no better conditional layer, after which Hessians are no longer paid for.
 const MOST_VAIN_FITS: usize = 2;
 /// Budget: the first fits, whose failure says nothing while the chains are still on their way to the posterior.
-const TRAVELLING_FITS: usize = 4;
+pub(super) const TRAVELLING_FITS: usize = 4;
 /// Budget: a vain fit counts once more for each this many gradients in a Hessian, and if its chains had settled.
 const DEAR_HESSIAN: usize = 48;
-/// An automatic gradient takes about as long as this many of a factorisation's multiplications for each coordinate.
-const GRADIENT_EFFORT: f64 = 300.0;
+/// An automatic gradient takes about as long as this many of a layer's multiplications for each coordinate.
+const GRADIENT_EFFORT: f64 = 1000.0;
+/// Budget: the most local layers.
+const MOST_LOCALS: usize = 4;
+/// Each must leave less than this share of the misfit, since some of its gain is chance. Convention.
+const WORTHWHILE: f64 = 0.9;
 /// A fit is better than another if it leaves less than this share of its misfit. Convention.
 pub(super) const CLEAR_GAIN: f64 = 0.7;
 
@@ -73,13 +75,13 @@ impl<'a> Fitter<'a> {
     }
 
     pub fn plain_misfit(&self, sample: &Sample) -> f64 {
-        whitened(sample, &self.plain).misfits().iter().sum()
+        misfit(sample, &self.plain)
     }
 
     /// Fits every layer afresh. `plain_misfit` is that of the plain Gaussian on states that it had not seen.
     pub fn refit(&mut self, sample: &Sample, is_settled: bool, plain_misfit: f64) -> Result<()> {
         self.plain = self.gaussian_of(sample, &self.plain);
-        if PATTERN_FITS.contains(&self.fits) && sample.points.ncols() <= MOST_PATTERNED {
+        if PATTERN_FITS.contains(&self.fits) {
             self.pattern = Pattern::find(sample, &|points| self.scores_at(points))?;
         }
         self.fits += 1;
@@ -87,16 +89,43 @@ impl<'a> Fitter<'a> {
         if !is_settled && self.fits <= TRAVELLING_FITS {
             self.vain_fits = 0;
         }
-        let marginals = fit::marginals(&mapped, conditional.as_ref(), &|points| self.scores_at(points))?;
-        let transport = Transport { marginals, conditional };
-        let mapped = mapped.pulled_back(&transport.marginals);
-        let means = mapped.points.sum_axis(Axis(0)) / mapped.points.nrows() as f64;
-        (self.transport, self.reference) =
-            match Reference::diagonal(means.to_vec(), mapped.points.std_axis(Axis(0), 0.0).to_vec()) {
-                Ok(scaled) if !transport.is_identity() => (transport, self.gaussian_of(&mapped, &scaled)),
-                _ => (Transport::default(), self.plain.clone()),
-            };
+        let (later, mapped) = self.with_locals(Transport { conditional, ..Transport::default() }, mapped)?;
+        let marginals = fit::marginals(&mapped, &later, &|points| self.scores_at(points))?;
+        let (mapped, transport) = (mapped.pulled_back(&marginals), Transport { marginals, ..later });
+        (self.transport, self.reference) = match self.gaussian(&mapped) {
+            Some(reference) if !transport.is_identity() => (transport, reference),
+            _ => (Transport::default(), self.plain.clone()),
+        };
         Ok(())
+    }
+
+    /// Adds local layers to the `later` ones, in whose coordinates the `sample` is and stays. They know nothing of the
+    /// linear layer, whose correlations they can spoil, so each is judged with all that would follow it.
+    fn with_locals(&self, mut later: Transport, mut sample: Sample) -> Result<(Transport, Sample)> {
+        let final_misfit = |sample: &Sample| -> Result<f64> {
+            let marginals = fit::marginals(sample, &Transport::default(), &|points| self.scores_at(points))?;
+            let sample = sample.pulled_back(&marginals);
+            Ok(self.gaussian(&sample).map_or(f64::INFINITY, |reference| misfit(&sample, &reference)))
+        };
+        let mut before = None;
+        while later.locals.len() < MOST_LOCALS
+            && let Some(layer) = fit::local(&sample)
+        {
+            let pulled = sample.pulled_back(&layer);
+            let after = final_misfit(&pulled)?;
+            if after > WORTHWHILE * before.map_or_else(|| final_misfit(&sample), Ok)? {
+                break;
+            }
+            later.locals.insert(0, layer);
+            (sample, before) = (pulled, Some(after));
+        }
+        Ok((later, sample))
+    }
+
+    /// A Gaussian for a `sample` whose scales are not yet known.
+    fn gaussian(&self, sample: &Sample) -> Option<Reference> {
+        let (means, sds) = (sample.points.mean_axis(Axis(0))?, sample.points.std_axis(Axis(0), 0.0));
+        Some(self.gaussian_of(sample, &Reference::diagonal(means.to_vec(), sds.to_vec()).ok()?))
     }
 
     /// The conditional layer that fits `sample` best, the present one included, and the sample in its coordinates.
@@ -150,6 +179,10 @@ impl<'a> Fitter<'a> {
         }
         Ok(states.gradient)
     }
+}
+
+fn misfit(sample: &Sample, reference: &Reference) -> f64 {
+    whitened(sample, reference).misfits().iter().sum()
 }
 
 fn whitened(sample: &Sample, reference: &Reference) -> Sample {

@@ -5,12 +5,14 @@
 mod chains;
 mod fitter;
 
+use std::collections::HashSet;
+
 use ndarray::{Axis, concatenate};
 use ububu_core::{Reference, Result};
 use ububu_transport::fit::Sample;
-use ububu_transport::{Conditional, Transport};
+use ububu_transport::{Conditional, Local, Transport};
 
-use self::fitter::{CLEAR_GAIN, Fitter};
+use self::fitter::{CLEAR_GAIN, Fitter, TRAVELLING_FITS};
 use super::ensemble::{BLOCK_WIDTH, BLOCKS, mean_move};
 use super::{Approximation, Mode, central_energy};
 use crate::Method;
@@ -33,10 +35,12 @@ pub(crate) struct Mapped {
 
 impl Mapped {
     pub fn describe(&self, tuner: &Tuner<'_>, diagnostics: &mut Diagnostics) {
-        let Transport { marginals, conditional } = &self.transport;
+        let Transport { marginals, locals, conditional } = &self.transport;
         let hubs = conditional.iter().flat_map(Conditional::hubs);
         diagnostics.transport_hubs = hubs.map(|hub| tuner.model.target.name(hub)).collect();
         diagnostics.standardised_coordinates = conditional.as_ref().map_or(0, Conditional::moved);
+        diagnostics.straightened_coordinates =
+            HashSet::<_>::from_iter(locals.iter().flat_map(Local::moved)).len();
         diagnostics.reshaped_coordinates = marginals.splines.len();
     }
 }
@@ -54,9 +58,11 @@ impl Tuner<'_> {
         let mut fitter = Fitter::new(self, &start[0].reference);
         let start_group = |_| self.start_group(&fitter.reference, &start, "transport chains");
         let mut groups = (0..BLOCKS).map(start_group).collect::<Result<Vec<_>>>()?;
-        // The last round's sample, if its chains had settled.
-        let mut earlier: Option<Sample> = None;
-        let (mut best, mut last_misfit, mut last_gain) = (None, f64::INFINITY, 0);
+        // The last round's sample, and whether its chains had settled.
+        let (mut earlier, mut was_settled) = (None::<Sample>, false);
+        let (mut best, mut last_gain) = (None, 0);
+        // Of the last round, and of the one before it.
+        let [mut last_misfit, mut misfit_before] = [f64::INFINITY; 2];
         for (round, iterations) in ROUNDS.into_iter().enumerate() {
             let Fitter { transport, reference, plain, .. } = &fitter;
             let states =
@@ -73,7 +79,7 @@ impl Tuner<'_> {
             let settled = self.refit(&states, reference, true).filter(|refit| self.is_small(refit));
             match &settled {
                 // Only a map that was fitted to settled chains can be trusted in the tails.
-                Some(refit) if earlier.is_some() => {
+                Some(refit) if was_settled => {
                     if has_gained && (best.is_none() || misfit < last_misfit) {
                         let (reference, sample) = (reference.compose(&refit.inner)?, refit.whiten(states));
                         best = Some(mapped(Approximation {
@@ -88,7 +94,11 @@ impl Tuner<'_> {
                     }
                 }
                 // The map helps, but chains mix too slowly under it to settle in short rounds.
-                None if has_gained && best.is_none() && fitter.has_stalled => {
+                None if has_gained
+                    && best.is_none()
+                    && fitter.has_stalled
+                    && misfit > CLEAR_GAIN * misfit_before =>
+                {
                     let stand_in = [Mode { energy: central_energy(&states), reference: reference.clone() }];
                     return Ok(Some(mapped(
                         self.with_transport(transport, |tuner| tuner.approximate_by_chains(&stand_in))?,
@@ -96,13 +106,16 @@ impl Tuner<'_> {
                 }
                 _ => {}
             }
-            (last_misfit, last_gain) = (misfit, if has_gained { round } else { last_gain });
+            (misfit_before, last_misfit) = (last_misfit, misfit);
+            last_gain = if has_gained { round } else { last_gain };
             if round >= last_gain + MOST_VAIN_ROUNDS {
                 break;
             }
 
-            let before = std::mem::replace(&mut earlier, settled.is_some().then(|| sample.clone()));
-            if let Some(before) = before.filter(|_| settled.is_some()) {
+            // Chains that are still unsettled after so long are slow, and not on their way. Their states are all of use.
+            let is_pooled = (was_settled && settled.is_some()) || round > TRAVELLING_FITS;
+            was_settled = settled.is_some();
+            if let Some(before) = earlier.replace(sample.clone()).filter(|_| is_pooled) {
                 sample.points = concatenate![Axis(0), before.points, sample.points];
                 sample.scores = concatenate![Axis(0), before.scores, sample.scores];
             }

@@ -10,6 +10,7 @@ use ububu_mlmc::Job;
 use crate::estimands::{Controls, Histogram, Reader};
 use crate::metered::Metered;
 use crate::methods::{Chains, Setting};
+use crate::model::Model;
 
 /// Pairs of Metropolis-adjusted chains that meet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,6 +50,23 @@ impl Metropolis {
         require(self.proposals <= 64, "proposals", "at most 64", self.proposals)?;
         require_positive("start_spread", self.start_spread)?;
         MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
+    }
+
+    /// Chains at these whitened `positions`, drawn in to where there is mass. Where there are separate modes, as many
+    /// proposals take their place.
+    pub(crate) fn starts(
+        &self,
+        model: &Model<'_>,
+        (mixture, reference): (&Mixture, &Reference),
+        positions: Array2<f64>,
+        stream: &mut Stream,
+        potential: &mut dyn Potential,
+    ) -> Result<States> {
+        if mixture.modes.is_empty() {
+            States::drawn_in(model.within_range(reference, positions), self.start_ceiling, potential)
+        } else {
+            States::new(mixture.draw(reference, positions.nrows(), stream), potential)
+        }
     }
 
     /// The iteration at this `time` of each of the `pairs`, at its pace. A lag apart they are alike, as coupling needs.
@@ -128,16 +146,10 @@ impl<'k> CoupledKernel for Kernel<'k> {
         }
         let Setting { model, reference, mixture, .. } = self.setting;
         let mut starts = Array2::zeros((2 * width, reference.dim()));
-        let states = if mixture.modes.is_empty() {
-            stream.fill_normal(flat_mut(&mut starts));
-            States::drawn_in(
-                model.within_range(reference, &starts * self.metropolis.start_spread),
-                self.metropolis.start_ceiling,
-                &mut potential,
-            )?
-        } else {
-            States::new(mixture.draw(reference, 2 * width, stream), &mut potential)?
-        };
+        stream.fill_normal(flat_mut(&mut starts));
+        let positions = &starts * self.metropolis.start_spread;
+        let states =
+            self.metropolis.starts(model, (mixture, reference), positions, stream, &mut potential)?;
         let (reader, proposals) = (Reader::new(self.setting, 2 * width, stream), self.metropolis.proposals);
         Ok(Running {
             metropolis: self.metropolis,

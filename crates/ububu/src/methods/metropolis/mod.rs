@@ -2,10 +2,11 @@
 
 mod chains;
 mod cost;
+mod meetings;
 mod moves;
 mod tuning;
 
 pub use chains::Metropolis;
 pub(crate) use cost::{Features, Mixing};
 pub(crate) use tuning::slow_meeting;
-pub(super) use tuning::{plan, timed_schedule};
+pub(super) use tuning::{PILOT_PAIRS, TIMING, plan, timed_schedule};

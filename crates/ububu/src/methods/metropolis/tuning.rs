@@ -1,27 +1,26 @@
 use ndarray::Array2;
 use ububu_core::Result;
-use ububu_coupling::{Meetings, Schedule};
+use ububu_coupling::{Meetings, Schedule, widening};
 use ububu_dynamics::metropolis::Proposal;
-use ububu_mlmc::{LevelLaw, Sum};
+use ububu_mlmc::LevelLaw;
 
 use super::cost::iteration_cost;
 use super::moves::Durations;
 use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
-use crate::methods::Extra;
 use crate::methods::allocation::Needs;
 use crate::select::{self, Attempt, FunnelSearch, MeetingSigns};
 use crate::warm_up::{Check, Tuner, WarmUp, largest, smallest};
 use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
-const PILOT_PAIRS: u64 = 64;
+pub(crate) const PILOT_PAIRS: u64 = 64;
 /// Budget: a chain that is slow to forget its state may take this many times as long as that to meet another.
 const MOST_MEMORIES: f64 = 60.0;
-/// Budget: a longer burn-in is worth a second pilot.
-const LONG_BURN_IN: u64 = 16;
+/// Budget: the steps of a trajectory where there are separate modes. Jumps do the work, and one whitening suits few of them.
+const STEPS_AMONG_MODES: f64 = 3.0;
 /// A schedule that only times meetings, and gives no weight to the starts themselves.
-const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
+pub(crate) const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
 
 /// Heavy tails together with a meeting that takes longer than this are the mark of a funnel. Were meeting times
 /// geometric, one pair in 30,000 would take 15 medians.
@@ -47,25 +46,21 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
     let is_close = method == Method::CoupledIndependent && select::is_close(diagnostics, options);
-    let patience = usual_patience(method, tuner.model.dim() as f64);
     let kernel = tuner.kernel(warm_up, method, is_close, attempts)?;
     // As in UBUBU, some ordinary noise is left.
     let estimands = warm_up.estimands.weakened(options.kept_noise * options.far_from_gaussian);
-    let pilot = |kernel: &Metropolis, pairs: u64| {
-        tuner.pilot(&Sampler::Metropolis(kernel.clone()), warm_up.setting(tuner, &estimands), &[pairs])
-    };
 
     // More proposals would only make these pairs meet sooner.
-    let proposals = kernel.proposals.min(1);
-    let timed_from = |start_spread: f64| {
-        let timing = Metropolis { proposals, start_spread, sampling_duration: None, ..kernel.clone() };
-        timed_schedule(tuner, patience, |_, pairs| pilot(&timing, pairs))
+    let timing = |start_spread: f64, patience: u64| Metropolis {
+        proposals: kernel.proposals.min(1),
+        sampling_duration: None,
+        schedule: Schedule { patience, ..TIMING },
+        start_spread,
+        ..kernel.clone()
     };
-    let wide = timed_from(options.wide_spread)?;
-    // In many dimensions wide starts lie far up some wall, and a run's own need much less burn-in.
-    let is_dear = wide.burn_in > LONG_BURN_IN && kernel.start_spread < options.near_spread && !is_close;
-    let timed =
-        if is_dear { Schedule { patience: wide.patience, ..timed_from(kernel.start_spread)? } } else { wide };
+    let wide =
+        tuner.timed_pairs(warm_up, &timing(options.wide_spread, kernel.schedule.patience), PILOT_PAIRS)?;
+    let timed = timed_schedule(tuner, usual_patience(method, tuner.model.dim() as f64), &wide);
     let points = 1 + kernel.proposals as u64;
     let with_states = |states: u64| {
         let schedule = Schedule { samples: states.div_ceil(points), ..timed };
@@ -77,7 +72,11 @@ pub(crate) fn plan(
         None => timed.samples.max(2 * points),
     };
     let short = with_states(shortest);
-    let sum = pilot(&short, PILOT_PAIRS / 2)?;
+    let sum = tuner.pilot(
+        &Sampler::Metropolis(short.clone()),
+        warm_up.setting(tuner, &estimands),
+        &[PILOT_PAIRS / 2],
+    )?;
     let states = short.states() as f64;
     let needs = Needs {
         variance: (largest(estimands.squared_errors(&sum, short.states())) * sum.effective_size() * states)
@@ -97,7 +96,7 @@ pub(crate) fn plan(
     let (meetings, stuck_mass) = (Meetings::of(&sum), tuner.stuck_mass(warm_up, &kernel.moves)?);
     let signs = MeetingSigns {
         median_time: meetings.quantile(0.5),
-        burn_in: wide.burn_in,
+        burn_in: timed.burn_in,
         kurtosis: largest(estimands.kurtoses.iter().copied()),
         has_heavy_quantity: estimands.kinds[..tuner.model.own_quantities()]
             .iter()
@@ -111,13 +110,12 @@ pub(crate) fn plan(
         FunnelSearch::Strict => Some(slow_meeting(&meetings).min(patience)),
     };
     if let Some(patience) = search_patience.filter(|_| options.runs(Check::Funnels)) {
-        let near =
-            Metropolis { start_spread: options.near_spread, sampling_duration: None, ..kernel.clone() };
-        tuner.require_stickiest_to_meet(warm_up, &near, patience)?;
+        let near = timing(options.near_spread, patience);
+        tuner.require_stickiest_to_meet(warm_up, &near)?;
         // Other pairs wander up a funnel's mouth, and take as long to come back.
-        let pair_cost = (TIMING.lag as f64 + 2.0 * meetings.mean()) * iteration_cost(&near.moves);
+        let pair_cost = 2.0 * meetings.mean() * iteration_cost(&near.moves);
         let pairs = ((options.funnel_gradients / pair_cost) as u64).clamp(PILOT_PAIRS, options.funnel_pairs);
-        pilot(&Metropolis { schedule: Schedule { patience, ..TIMING }, proposals, ..near }, pairs)?;
+        tuner.timed_pairs(warm_up, &near, pairs)?;
     }
     // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
     // needs such starts, since it has few other chances to come upon a funnel.
@@ -134,23 +132,17 @@ pub(crate) fn plan(
     Ok(plan)
 }
 
-/// A short schedule from a pilot's meeting times. Its pairs must meet within `patience` iterations.
-pub(crate) fn timed_schedule(
-    tuner: &Tuner<'_>,
-    patience: f64,
-    pilot: impl Fn(Schedule, u64) -> Result<Sum<Extra>>,
-) -> Result<Schedule> {
+/// A short schedule from the `meetings` of a pilot that had this `patience`.
+pub(crate) fn timed_schedule(tuner: &Tuner<'_>, patience: f64, meetings: &Meetings) -> Schedule {
     let settings = tuner.settings;
-    let timing = Schedule { patience: patience as u64, ..TIMING };
-    let meetings = Meetings::of(&pilot(timing, PILOT_PAIRS)?);
     // Few pairs should need a correction, so go some way past the pilot's 90% point.
     let (middle, high) = (meetings.quantile(0.5), meetings.quantile(0.9));
     let burn_in = settings.burn_in.unwrap_or((2 * high - middle).max(4));
     // A funnel can slip through a pilot, and then shows as a few pairs that take far longer than the rest.
     // These pairs start nearer, so they get less time than the pilot's.
-    let patience = (30 * middle).max(16 * meetings.quantile(0.75)).max(timing.patience * 2 / 5);
+    let patience = (30 * middle).max(16 * meetings.quantile(0.75)).max(patience as u64 * 2 / 5);
     let lag = settings.lag.unwrap_or(burn_in.max(1));
-    Ok(Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience })
+    Schedule { burn_in, samples: (2 * burn_in).max(8), lag, patience }
 }
 
 impl Tuner<'_> {
@@ -178,11 +170,9 @@ impl Tuner<'_> {
             }
         };
         let mut sampling_duration = None;
-        if moves[0].proposal == Proposal::Hamiltonian && !is_close && diagnostics.separate_modes == 0 {
-            // A trial sees only the bulk, and chains cross a heavy tail by a random walk.
-            if select::has_heavy_tails(diagnostics, options) {
-                moves[0].duration *= 1.5;
-            }
+        if diagnostics.separate_modes > 0 {
+            moves[0].duration = moves[0].duration.min(STEPS_AMONG_MODES * moves[0].step_size);
+        } else if moves[0].proposal == Proposal::Hamiltonian && !is_close {
             let Durations { meeting, sampling, renewal } = self.durations(warm_up, moves[0])?;
             (moves[0].duration, sampling_duration) = (meeting, (sampling != meeting).then_some(sampling));
             patience = patience.max(MOST_MEMORIES / renewal);
@@ -213,7 +203,7 @@ impl Tuner<'_> {
             sampling_duration,
             schedule: Schedule { patience: patience as u64, ..TIMING },
             // Proposals are as good as starts can be. Other starts lie about as far out as the wide proposals.
-            start_spread: if is_close { 1.0 } else { options.near_spread.min(1.0 + 2.0 / dim.sqrt()) },
+            start_spread: if is_close { 1.0 } else { options.near_spread.min(widening(self.model.dim())) },
             start_ceiling,
             uses_gradient_controls,
             uses_rough_gradient: warm_up.has_rough_gradient(),

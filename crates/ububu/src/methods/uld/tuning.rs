@@ -1,12 +1,12 @@
 use ububu_core::Result;
-use ububu_coupling::Schedule;
+use ububu_coupling::{Meetings, Schedule};
 use ububu_mlmc::{LevelLaw, Sum};
 
 use crate::diagnostics::Diagnosis;
 use crate::estimands::{Estimands, Forecast};
 use crate::methods::Extra;
 use crate::methods::allocation::Needs;
-use crate::methods::metropolis::timed_schedule;
+use crate::methods::metropolis::{PILOT_PAIRS, TIMING, timed_schedule};
 use crate::methods::pilot::Pilot;
 use crate::warm_up::{Tuner, WarmUp};
 use crate::{Method, Plan, Sampler, Uld, select};
@@ -76,7 +76,8 @@ fn piloted(tuner: &Tuner<'_>, warm_up: &WarmUp, base_level: u32) -> Result<(Uld,
         block_width: tuner.block_width().min(16),
     };
     let pilot = |schedule, counts: &[u64]| run(tuner, warm_up, &warm_up.estimands, uld(schedule), counts);
-    let schedule = timed_schedule(tuner, PATIENCE, |schedule, pairs| pilot(schedule, &[pairs]))?;
+    let timing = pilot(Schedule { patience: PATIENCE as u64, ..TIMING }, &[PILOT_PAIRS])?;
+    let schedule = timed_schedule(tuner, PATIENCE, &Meetings::of(&timing));
     Ok((uld(schedule), pilot(schedule, &COUNTS)?))
 }
 
