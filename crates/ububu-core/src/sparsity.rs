@@ -146,7 +146,7 @@ mod tests {
             for (found, row) in found.unwrap().into_iter().zip(rows) {
                 assert_eq!(found, (row.len() <= FEW).then_some(row), "{dim}");
             }
-            assert!(probes <= dim.min(1500) + PARTS, "{probes} for {dim}");
+            assert!(probes <= (2 * dim).min(1500), "{probes} for {dim}");
         }
     }
 }

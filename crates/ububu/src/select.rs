@@ -54,9 +54,11 @@ pub(crate) fn objection_to_ububu(
 }
 
 /// Whether a posterior with one mode, whose bulk is near a Gaussian, is worth a transport map for its tails' sake.
-pub(crate) fn needs_map(requested: Method, diagnostics: &Diagnostics, options: &Options) -> bool {
-    let is_far = diagnostics.tail_excess > options.mild_residual() || has_heavy_tails(diagnostics, options);
-    requested == Method::Auto && diagnostics.modes == 1 && is_far
+pub(crate) fn needs_map(diagnostics: &Diagnostics, requested: Method, dim: usize, options: &Options) -> bool {
+    let objection = objection_to_ububu(diagnostics, requested, dim, options);
+    requested == Method::Auto
+        && diagnostics.modes == 1
+        && matches!(objection, Some(Diagnosis::HeavyTails | Diagnosis::FarFromGaussian))
 }
 
 /// What a pilot of Metropolis chains showed.

@@ -1,7 +1,7 @@
 //! Fitting one child's law, given its parents.
 //!
 //! Where x is standardised and g is minus its score, the residual is sg − y. Its mean square is Fisher's divergence, and
-//! is zero in any sample if the law is right. Some functions of y stand in for the spline that will follow, so that a
+//! is zero in any sample if the law is right. Some functions of x stand in for the spline that will follow, so that a
 //! skewed child does not look to its parents for the cause. Parents and ridges join one at a time, while they clearly lower it.
 
 use ndarray::{Array1, Array2, Axis, s};
@@ -20,7 +20,7 @@ const LEAST_GAIN: f64 = 0.002;
 const LEAST_SIGNIFICANCE: f64 = 25.0;
 /// Most states must gain, and not just a few far ones: the residuals' sizes must fall by this many standard errors.
 const LEAST_ERRORS: f64 = 3.0;
-/// The functions of y: a bend, a step and a wall.
+/// The functions of x: a bend, a step and a wall.
 const SKEWS: usize = 3;
 /// A new ridge bends over about three sds of its parent.
 const FIRST_SHARPNESS: f64 = 0.7;
@@ -213,21 +213,17 @@ impl Data<'_> {
                         .zip(parents)
                         .for_each(|(input, &parent)| *input = lanes(self.inputs[parent]));
                     let (given, x, pull) = (law.given(&inputs), lanes(self.values), lanes(self.pulls));
-                    let ([mut by_mean, mut by_log_sd, mut by_offset, mut residual], mut shapes) =
-                        ([ZERO; 4], [ZERO; SKEWS]);
+                    let ([mut by_mean, mut by_log_sd, mut residual], mut shapes) = ([ZERO; 3], [ZERO; SKEWS]);
                     for lane in 0..LANES {
                         let (force, inverse) = (given.sd[lane] * pull[lane], given.sd[lane].recip());
                         let y = (x[lane] - given.mean[lane]) * inverse - law.offset;
-                        let height = (1.0 + y * y).sqrt();
-                        let step = y / height;
-                        // Each has about the mean zero.
+                        let (square, height) = (x[lane] * x[lane], (1.0 + x[lane] * x[lane]).sqrt());
+                        // Each has about the mean zero. Functions of y would let a fit cancel y itself.
                         [shapes[0][lane], shapes[1][lane], shapes[2][lane]] =
-                            [height - 1.35, step, 0.5 * (y * y - 1.0)];
-                        let by_y = skews[0] * step + skews[1] / height.powi(3) + skews[2] * y - 1.0;
+                            [height - 1.35, x[lane] / height, 0.5 * (square - 1.0)];
                         residual[lane] =
                             force - y + (0..SKEWS).map(|k| skews[k] * shapes[k][lane]).sum::<f64>();
-                        (by_mean[lane], by_offset[lane]) = (-by_y * inverse, -by_y);
-                        by_log_sd[lane] = force - by_y * (y + law.offset);
+                        (by_mean[lane], by_log_sd[lane]) = (inverse, force + y + law.offset);
                     }
                     for (index, &weight) in weights.iter().enumerate() {
                         let slope: Lanes = match weight {
@@ -238,7 +234,7 @@ impl Data<'_> {
                                 add_product(&mut by_ridge, by_log_sd, [law.log_sd[1 + PARENTS + ridge]; _]);
                                 times(by_ridge, times(given.ridge_slopes[ridge], given.features[feature]))
                             }
-                            Weight::Offset => by_offset,
+                            Weight::Offset => [1.0; _],
                             Weight::Skew(index) => shapes[index],
                         };
                         row_mut(&mut slopes, index).as_chunks_mut().0[group] = slope;

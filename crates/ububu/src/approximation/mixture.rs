@@ -1,15 +1,18 @@
 //! A mixture with one Gaussian, or one map, for each mode, by which chains jump between modes that they cannot walk between.
 
-use ububu_core::{Reference, Result, flat, single};
+use ububu_core::{Reference, Result};
 use ububu_coupling::{Component, Mixture};
 use ububu_dynamics::metropolis::States;
-use ububu_transport::{Layer, Transport};
+use ububu_transport::Transport;
 
 use super::{Approximation, Mapped, Mode};
+use crate::diagnostics::Diagnosis;
 use crate::warm_up::Tuner;
 
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
 const EVEN_SHARE: f64 = 0.2;
+/// A rise in U, for each coordinate, that a Gaussian has three sds out.
+const FAR_UP: f64 = 4.5;
 
 impl Tuner<'_> {
     /// The mixture of each mode's own approximation, and a sample of the whole posterior that the heaviest whitens.
@@ -21,12 +24,16 @@ impl Tuner<'_> {
                 (1.0 - EVEN_SHARE) * mass / masses.iter().sum::<f64>() + EVEN_SHARE / modes.len() as f64;
             let (gaussian, mapped) = match self.approximate_by_draws(mode)? {
                 Some(drawn) => (drawn.reference, None),
-                None => (mode.reference.clone(), self.own_map(mode, modes)?),
+                None if self.is_out_of_reach(mode)? => return Err(Diagnosis::SeparateModes.into()),
+                None => (mode.reference.clone(), self.fit_transport(mode, Some(mode))?),
             };
-            // A mode's own Gaussian keeps a part, so that some pairs start in the mode whatever the map has left out.
+            // A mode's own Gaussian keeps a part, since the chains that fitted its map may have left for another.
             let kept = if mapped.is_some() { EVEN_SHARE } else { 1.0 };
             mixture.modes.push((kept * share, Component { gaussian, transport: Transport::default() }));
-            mixture.modes.extend(mapped.map(|component| ((1.0 - kept) * share, component)));
+            if let Some(Mapped { transport, approximation, .. }) = mapped {
+                let component = Component { gaussian: approximation.reference, transport };
+                mixture.modes.push(((1.0 - kept) * share, component));
+            }
         }
         let reference = mixture.modes[0].1.gaussian.clone();
         // One chain of independent Metropolis.
@@ -41,15 +48,12 @@ impl Tuner<'_> {
         Ok((mixture, Approximation { reference, sample, chains: Some(self.first_move()), spreading: 0.0 }))
     }
 
-    /// A map for one of the `modes`, unless it gains nothing or its chains left for another.
-    fn own_map(&self, mode: &Mode, modes: &[Mode]) -> Result<Option<Component>> {
-        let Some(Mapped { transport, approximation, .. }) = self.fit_transport(mode, Some(mode))? else {
-            return Ok(None);
-        };
-        let middle = transport.points_at(&single(approximation.reference.mean()));
-        let distance = |mode: &Mode| mode.place_of(flat(&middle)).pow2().sum();
-        let has_stayed = modes.iter().all(|other| distance(other) >= distance(mode));
-        Ok(has_stayed.then_some(Component { gaussian: approximation.reference, transport }))
+    /// Whether most draws from a mode's Gaussian lie far up its walls, as down the neck of a funnel. No chain would then
+    /// start in it, and the others would meet without a sign of what they lack.
+    fn is_out_of_reach(&self, mode: &Mode) -> Result<bool> {
+        let energies = self.evaluate(&mode.reference, &self.draw("walls", 16, 1.0))?.energy;
+        let walls = mode.energy + FAR_UP * self.model.dim() as f64..f64::INFINITY;
+        Ok(2 * energies.iter().filter(|energy| walls.contains(energy)).count() > energies.len())
     }
 
     /// Draws from a mixture, with their log weights.

@@ -56,6 +56,9 @@ impl Tuner<'_> {
         lead: Option<&[f64]>,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Vec<Mode>, Option<Mode>)> {
+        // A map can bend a mode that it was not fitted to until Laplace's method makes far too much of it. So the mode
+        // that it was fitted to is never given up as light.
+        let mapped = self.model.transport.map(|_| first.energy);
         let (mut modes, mut own, options) = (vec![first], None, self.options);
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
             diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), lead)?;
@@ -65,7 +68,7 @@ impl Tuner<'_> {
         let may_jump = [Method::Auto, Method::CoupledIndependent].contains(&self.requested);
         let (may_jump, mut kept) = (may_jump && !self.settings.fixes_reference(), Vec::new());
         for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
-            let influence = mode.influence_on(&heaviest);
+            let influence = if mapped == Some(mode.energy) { 1.0 } else { mode.influence_on(&heaviest) };
             if influence < UNNOTICED {
                 continue;
             }

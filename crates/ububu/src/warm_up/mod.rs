@@ -73,7 +73,7 @@ impl WarmUp {
         let warm_up = Self::conclude(tuner, mode.clone(), found, None, diagnostics)?;
         // Draws show only the bulk. The checks may since have found tails that are far from a Gaussian's.
         if is_drawn
-            && select::needs_map(tuner.requested, diagnostics, tuner.options)
+            && select::needs_map(diagnostics, tuner.requested, tuner.model.dim(), tuner.options)
             && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
         {
             *diagnostics = Diagnostics::default();

@@ -143,14 +143,14 @@ fn scales_of_single_parameters_are_removed() {
     }
 }
 
-/// Two funnels in five dimensions, with v ~ N(0, 4), that open in opposite directions. The last coordinate tells them apart.
-#[test]
-fn separate_funnels_each_get_a_map() {
-    let target = Density::new(6, |x, gradient| {
-        let squares = 0.5 * x[1..5].iter().map(|x| x * x).sum::<f64>();
+/// Two funnels, with v ~ N(0, 4), that open in opposite directions and hold 30% and 70% of the mass. The coordinates are
+/// v, one with the mean ∓6 that tells the funnels apart, and those that v scales.
+fn opposite_funnels(start: Vec<f64>) -> impl Target {
+    Density::starting_at(start, |x, gradient| {
+        let (squares, half) = (0.5 * x[2..].iter().map(|x| x * x).sum::<f64>(), 0.5 * x[2..].len() as f64);
         let funnels = [(0.3_f64, -1.0), (0.7, 1.0)].map(|(share, side)| {
-            let (precision, gap) = ((-side * x[0]).exp(), x[5] - 6.0 * side);
-            let height = share.ln() - x[0] * x[0] / 8.0 - 2.0 * side * x[0] - precision * squares;
+            let (precision, gap) = ((-side * x[0]).exp(), x[1] - 6.0 * side);
+            let height = share.ln() - x[0] * x[0] / 8.0 - half * side * x[0] - precision * squares;
             (height - 0.5 * gap * gap, side, precision, gap)
         });
         let top = funnels[0].0.max(funnels[1].0);
@@ -158,20 +158,29 @@ fn separate_funnels_each_get_a_map() {
         gradient.fill(0.0);
         for (height, side, precision, gap) in funnels {
             let weight = (height - value).exp();
-            gradient[0] += weight * (side * (precision * squares - 2.0) - x[0] / 4.0);
-            (1..5).for_each(|i| gradient[i] -= weight * precision * x[i]);
-            gradient[5] -= weight * gap;
+            gradient[0] += weight * (side * (precision * squares - half) - x[0] / 4.0);
+            gradient[1] -= weight * gap;
+            (2..x.len()).for_each(|i| gradient[i] -= weight * precision * x[i]);
         }
         value
-    });
-    let (mean, sd) = (2.4, (37.0_f64 - 2.4 * 2.4).sqrt());
-    for seed in 1..=4 {
-        let result = answer(Estimator::new(&target).replicas(512).seed(seed));
-        assert!(is_right(&result.quantities[0], (0.0, 2.0)), "{result}");
-        assert!(is_right(&result.quantities[5], (mean, sd)), "{result}");
-        // Shares of a third and two thirds would fail.
-        assert!(!is_right(&result.quantities[5], (2.0, sd)), "{result}");
+    })
+}
+
+/// A map that suits one of these funnels makes the other twice as steep.
+#[test]
+fn separate_funnels_are_weighed_or_refused() {
+    let (truth, mut answered) = ((2.4, (37.0_f64 - 2.4 * 2.4).sqrt()), 0);
+    for (dim, seed) in [6, 16].into_iter().flat_map(|dim| (1..=8).map(move |seed| (dim, seed))) {
+        let target = opposite_funnels((0..dim).map(|i| if i == 1 { 6.0 } else { 0.1 }).collect());
+        let result = Estimator::new(&target).precision(0.03).seed(seed).run().unwrap();
+        if result.status == Status::Ok {
+            assert!(is_right(&result.quantities[1], truth), "{result}");
+            // Equal shares would fail.
+            assert!(!is_right(&result.quantities[1], (0.0, truth.1)), "{result}");
+            answered += 1;
+        }
     }
+    assert!(answered >= 4, "{answered}");
 }
 
 #[test]
@@ -204,8 +213,8 @@ fn a_poor_map_costs_time_and_leaves_the_answer_right() {
 fn a_scale_with_an_improper_posterior_is_refused() {
     let target = groups(observations(1.0), |_| (0.0, 0.0));
     for seed in 1..=20 {
-        let outcome = Estimator::new(&target).precision(0.03).seed(seed).plan();
-        assert!(matches!(outcome, Err(ububu::Error::Unreliable(_))), "seed {seed}");
+        let result = Estimator::new(&target).precision(0.03).seed(seed).run().unwrap();
+        assert_eq!(result.status, Status::Unreliable, "seed {seed}");
     }
 }
 

@@ -22,6 +22,8 @@ const GRADIENT_EFFORT: f64 = 1000.0;
 const MOST_LOCALS: usize = 4;
 /// Each must leave less than this share of the misfit, since some of its gain is chance. Convention.
 const WORTHWHILE: f64 = 0.9;
+/// A share of a plain Gaussian's misfit. A conditional layer that suits the model leaves far less. Convention.
+const MUCH_LEFT: f64 = 0.1;
 /// A fit is better than another if it leaves less than this share of its misfit. Convention.
 pub(super) const CLEAR_GAIN: f64 = 0.7;
 
@@ -38,6 +40,15 @@ pub(super) struct Fitter<'a> {
     pattern: Option<Pattern>,
     fits: usize,
     vain_fits: usize,
+}
+
+/// A map that still lacks its splines.
+struct Layers {
+    transport: Transport,
+    /// In its coordinates.
+    sample: Sample,
+    /// What would be left after the splines and a Gaussian.
+    misfit: f64,
 }
 
 impl<'a> Fitter<'a> {
@@ -89,7 +100,13 @@ impl<'a> Fitter<'a> {
         if !is_settled && self.fits <= TRAVELLING_FITS {
             self.vain_fits = 0;
         }
-        let (later, mapped) = self.with_locals(Transport { conditional, ..Transport::default() }, mapped)?;
+        let mut layers = self.with_locals(conditional, mapped)?;
+        // A conditional layer that leaves much to the local ones may only be in their way.
+        if layers.transport.conditional.is_some() && layers.misfit > MUCH_LEFT * plain_misfit {
+            let alone = self.with_locals(None, sample.clone())?;
+            layers = if alone.misfit < CLEAR_GAIN * layers.misfit { alone } else { layers };
+        }
+        let Layers { transport: later, sample: mapped, .. } = layers;
         let marginals = fit::marginals(&mapped, &later, &|points| self.scores_at(points))?;
         let (mapped, transport) = (mapped.pulled_back(&marginals), Transport { marginals, ..later });
         (self.transport, self.reference) = match self.gaussian(&mapped) {
@@ -99,27 +116,28 @@ impl<'a> Fitter<'a> {
         Ok(())
     }
 
-    /// Adds local layers to the `later` ones, in whose coordinates the `sample` is and stays. They know nothing of the
-    /// linear layer, whose correlations they can spoil, so each is judged with all that would follow it.
-    fn with_locals(&self, mut later: Transport, mut sample: Sample) -> Result<(Transport, Sample)> {
+    /// Puts local layers before a `conditional` one, in whose coordinates the `sample` is. They know nothing of the linear
+    /// layer, whose correlations they can spoil, so each is judged with all that would follow it.
+    fn with_locals(&self, conditional: Option<Conditional>, sample: Sample) -> Result<Layers> {
         let final_misfit = |sample: &Sample| -> Result<f64> {
             let marginals = fit::marginals(sample, &Transport::default(), &|points| self.scores_at(points))?;
             let sample = sample.pulled_back(&marginals);
             Ok(self.gaussian(&sample).map_or(f64::INFINITY, |reference| misfit(&sample, &reference)))
         };
-        let mut before = None;
-        while later.locals.len() < MOST_LOCALS
-            && let Some(layer) = fit::local(&sample)
+        let transport = Transport { conditional, ..Transport::default() };
+        let mut layers = Layers { transport, misfit: final_misfit(&sample)?, sample };
+        while layers.transport.locals.len() < MOST_LOCALS
+            && let Some(layer) = fit::local(&layers.sample)
         {
-            let pulled = sample.pulled_back(&layer);
-            let after = final_misfit(&pulled)?;
-            if after > WORTHWHILE * before.map_or_else(|| final_misfit(&sample), Ok)? {
+            let sample = layers.sample.pulled_back(&layer);
+            let misfit = final_misfit(&sample)?;
+            if misfit > WORTHWHILE * layers.misfit {
                 break;
             }
-            later.locals.insert(0, layer);
-            (sample, before) = (pulled, Some(after));
+            layers.transport.locals.insert(0, layer);
+            (layers.sample, layers.misfit) = (sample, misfit);
         }
-        Ok((later, sample))
+        Ok(layers)
     }
 
     /// A Gaussian for a `sample` whose scales are not yet known.

@@ -41,6 +41,11 @@ pub struct Metropolis {
 
 impl Metropolis {
     pub(crate) fn levels<'a>(&'a self, setting: Setting<'a>) -> Result<impl Chains + 'a> {
+        self.validate()?;
+        MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
         require(!self.moves.is_empty(), "the number of moves", "at least 1", 0)?;
         for kind in &self.moves {
             require_positive("step_size", kind.step_size)?;
@@ -48,8 +53,7 @@ impl Metropolis {
         }
         self.sampling_duration.map_or(Ok(()), |duration| require_positive("sampling_duration", duration))?;
         require(self.proposals <= 64, "proposals", "at most 64", self.proposals)?;
-        require_positive("start_spread", self.start_spread)?;
-        MeetingEstimator::new(Kernel { metropolis: self, setting }, self.schedule)
+        require_positive("start_spread", self.start_spread)
     }
 
     /// Chains at these whitened `positions`, drawn in to where there is mass. Where there are separate modes, as many

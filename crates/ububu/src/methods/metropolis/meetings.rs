@@ -15,6 +15,7 @@ const WIDE_COORDINATES: usize = 4;
 impl Tuner<'_> {
     /// The meetings of so many `pairs`. It fails if one takes longer than the `kernel`'s patience.
     pub(crate) fn timed_pairs(&self, warm_up: &WarmUp, kernel: &Metropolis, pairs: u64) -> Result<Meetings> {
+        kernel.validate()?;
         let (model, width) = (self.model, kernel.block_width);
         let blocks = (0..(pairs as usize).div_ceil(width)).map(|_| self.stream("meetings"));
         let times = self.scheduler.map(blocks, |mut stream, job| {
