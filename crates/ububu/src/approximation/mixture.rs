@@ -11,6 +11,8 @@ use crate::warm_up::Tuner;
 
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
 const EVEN_SHARE: f64 = 0.2;
+/// A share of the heaviest mode's mass. Convention.
+const LIGHT: f64 = 0.01;
 /// A rise in U, for each coordinate, that a Gaussian has three sds out.
 const FAR_UP: f64 = 4.5;
 
@@ -24,8 +26,10 @@ impl Tuner<'_> {
                 (1.0 - EVEN_SHARE) * mass / masses.iter().sum::<f64>() + EVEN_SHARE / modes.len() as f64;
             let (gaussian, mapped) = match self.approximate_by_draws(mode)? {
                 Some(drawn) => (drawn.reference, None),
-                None if self.is_out_of_reach(mode)? => return Err(Diagnosis::SeparateModes.into()),
-                None => (mode.reference.clone(), self.fit_transport(mode, Some(mode))?),
+                None => (
+                    mode.reference.clone(),
+                    self.own_map(mode, mode.energy < modes[0].energy && *mass < LIGHT)?,
+                ),
             };
             // A mode's own Gaussian keeps a part, since the chains that fitted its map may have left for another.
             let kept = if mapped.is_some() { EVEN_SHARE } else { 1.0 };
@@ -46,6 +50,18 @@ impl Tuner<'_> {
             sample.copy_chain(next, &proposals, held);
         }
         Ok((mixture, Approximation { reference, sample, chains: Some(self.first_move()), spreading: 0.0 }))
+    }
+
+    /// A map for a mode that is far from its Gaussian, if one helps. A mode that is dense and looks light is a funnel's
+    /// neck. Only a map can weigh that, and none undoes what another mode's map has done to it.
+    fn own_map(&self, mode: &Mode, is_neck: bool) -> Result<Option<Mapped>> {
+        if (is_neck && self.model.transport.is_some()) || self.is_out_of_reach(mode)? {
+            return Err(Diagnosis::SeparateModes.into());
+        }
+        match self.fit_transport(mode, Some(mode))? {
+            None if is_neck => Err(Diagnosis::SeparateModes.into()),
+            mapped => Ok(mapped),
+        }
     }
 
     /// Whether most draws from a mode's Gaussian lie far up its walls, as down the neck of a funnel. No chain would then

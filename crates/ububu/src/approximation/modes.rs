@@ -68,7 +68,10 @@ impl Tuner<'_> {
         let may_jump = [Method::Auto, Method::CoupledIndependent].contains(&self.requested);
         let (may_jump, mut kept) = (may_jump && !self.settings.fixes_reference(), Vec::new());
         for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
-            let influence = if mapped == Some(mode.energy) { 1.0 } else { mode.influence_on(&heaviest) };
+            let mut influence = mode.influence_on(&heaviest);
+            if mapped == Some(mode.energy) || (!self.matters(influence) && self.is_neck(&mode, &heaviest)?) {
+                influence = 1.0;
+            }
             if influence < UNNOTICED {
                 continue;
             }
@@ -86,6 +89,14 @@ impl Tuner<'_> {
         kept.insert(0, heaviest);
         diagnostics.modes = kept.len();
         Ok((kept, own))
+    }
+
+    /// Whether a light mode may be the neck of a separate funnel, whose mass Laplace's method does not see. It is then
+    /// denser than the `heaviest`, and far from its Gaussian.
+    fn is_neck(&self, mode: &Mode, heaviest: &Mode) -> Result<bool> {
+        Ok(mode.energy < heaviest.energy
+            && self.approximate_by_draws(mode)?.is_none()
+            && !self.chains_escape(mode, heaviest)?)
     }
 
     fn matters(&self, influence: f64) -> bool {

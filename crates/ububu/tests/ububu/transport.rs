@@ -143,22 +143,23 @@ fn scales_of_single_parameters_are_removed() {
     }
 }
 
-/// Two funnels, with v ~ N(0, 4), that open in opposite directions and hold 30% and 70% of the mass. The coordinates are
-/// v, one with the mean ∓6 that tells the funnels apart, and those that v scales.
-fn opposite_funnels(start: Vec<f64>) -> impl Target {
-    Density::starting_at(start, |x, gradient| {
+/// Two modes with 30% and 70% of the mass. The coordinates are v ~ N(0, 4), one with the mean ∓6 that tells the modes
+/// apart, and others whose log variance is −v in the first mode and `slope` times v in the second, where a run starts.
+fn two_funnels(dim: usize, slope: f64) -> impl Target {
+    let start = (0..dim).map(|i| if i == 1 { 6.0 } else { 0.1 }).collect();
+    Density::starting_at(start, move |x, gradient| {
         let (squares, half) = (0.5 * x[2..].iter().map(|x| x * x).sum::<f64>(), 0.5 * x[2..].len() as f64);
-        let funnels = [(0.3_f64, -1.0), (0.7, 1.0)].map(|(share, side)| {
-            let (precision, gap) = ((-side * x[0]).exp(), x[1] - 6.0 * side);
-            let height = share.ln() - x[0] * x[0] / 8.0 - half * side * x[0] - precision * squares;
-            (height - 0.5 * gap * gap, side, precision, gap)
+        let funnels = [(0.3_f64, -6.0, -1.0), (0.7, 6.0, slope)].map(|(share, mean, slope)| {
+            let (precision, gap) = ((-slope * x[0]).exp(), x[1] - mean);
+            let height = share.ln() - x[0] * x[0] / 8.0 - half * slope * x[0] - precision * squares;
+            (height - 0.5 * gap * gap, slope, precision, gap)
         });
         let top = funnels[0].0.max(funnels[1].0);
         let value = top + funnels.iter().map(|funnel| (funnel.0 - top).exp()).sum::<f64>().ln();
         gradient.fill(0.0);
-        for (height, side, precision, gap) in funnels {
+        for (height, slope, precision, gap) in funnels {
             let weight = (height - value).exp();
-            gradient[0] += weight * (side * (precision * squares - half) - x[0] / 4.0);
+            gradient[0] += weight * (slope * (precision * squares - half) - x[0] / 4.0);
             gradient[1] -= weight * gap;
             (2..x.len()).for_each(|i| gradient[i] -= weight * precision * x[i]);
         }
@@ -166,21 +167,26 @@ fn opposite_funnels(start: Vec<f64>) -> impl Target {
     })
 }
 
-/// A map that suits one of these funnels makes the other twice as steep.
+/// In ten dimensions Laplace's method gives the funnel less than a billionth of its mass.
 #[test]
-fn separate_funnels_are_weighed_or_refused() {
-    let (truth, mut answered) = ((2.4, (37.0_f64 - 2.4 * 2.4).sqrt()), 0);
-    for (dim, seed) in [6, 16].into_iter().flat_map(|dim| (1..=8).map(move |seed| (dim, seed))) {
-        let target = opposite_funnels((0..dim).map(|i| if i == 1 { 6.0 } else { 0.1 }).collect());
-        let result = Estimator::new(&target).precision(0.03).seed(seed).run().unwrap();
-        if result.status == Status::Ok {
-            assert!(is_right(&result.quantities[1], truth), "{result}");
-            // Equal shares would fail.
-            assert!(!is_right(&result.quantities[1], (0.0, truth.1)), "{result}");
-            answered += 1;
-        }
+fn a_funnel_beside_a_gaussian_gets_a_map_of_its_own() {
+    let sd = (37.0_f64 - 2.4 * 2.4).sqrt();
+    for (dim, seed) in [5, 10].into_iter().flat_map(|dim| (1..=3).map(move |seed| (dim, seed))) {
+        let result = answer(Estimator::new(&two_funnels(dim, 0.0)).precision(0.03).seed(seed));
+        assert!(is_right(&result.quantities[0], (0.0, 2.0)), "{result}");
+        assert!(is_right(&result.quantities[1], (2.4, sd)), "{result}");
+        // Equal shares would fail.
+        assert!(!is_right(&result.quantities[1], (0.0, sd)), "{result}");
     }
-    assert!(answered >= 4, "{answered}");
+}
+
+/// A map that suits one of them makes the other twice as steep.
+#[test]
+fn opposite_funnels_are_refused() {
+    for (dim, seed) in [6, 16].into_iter().flat_map(|dim| (1..=6).map(move |seed| (dim, seed))) {
+        let result = Estimator::new(&two_funnels(dim, 1.0)).precision(0.03).seed(seed).run().unwrap();
+        assert_eq!(result.status, Status::Unreliable, "{dim}, {seed}: {result}");
+    }
 }
 
 #[test]
