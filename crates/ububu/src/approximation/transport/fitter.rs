@@ -37,6 +37,8 @@ pub(super) struct Fitter<'a> {
     pub plain: Reference,
     /// Whether the last fit left the conditional layer alone.
     pub has_stalled: bool,
+    /// The most local layers.
+    pub most_locals: usize,
     pattern: Option<Pattern>,
     fits: usize,
     vain_fits: usize,
@@ -60,6 +62,7 @@ impl<'a> Fitter<'a> {
             reference,
             plain,
             has_stalled: false,
+            most_locals: MOST_LOCALS,
             pattern: None,
             fits: 0,
             vain_fits: 0,
@@ -126,7 +129,7 @@ impl<'a> Fitter<'a> {
         };
         let transport = Transport { conditional, ..Transport::default() };
         let mut layers = Layers { transport, misfit: final_misfit(&sample)?, sample };
-        while layers.transport.locals.len() < MOST_LOCALS
+        while layers.transport.locals.len() < self.most_locals
             && let Some(layer) = fit::local(&layers.sample)
         {
             let sample = layers.sample.pulled_back(&layer);

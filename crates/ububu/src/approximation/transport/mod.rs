@@ -99,10 +99,15 @@ impl Tuner<'_> {
                     && fitter.has_stalled
                     && misfit > CLEAR_GAIN * misfit_before =>
                 {
-                    let stand_in = [Mode { energy: central_energy(&states), reference: reference.clone() }];
-                    return Ok(Some(mapped(
-                        self.with_transport(transport, |tuner| tuner.approximate_by_chains(&stand_in))?,
-                    )));
+                    if transport.locals.is_empty() {
+                        let stand_in =
+                            [Mode { energy: central_energy(&states), reference: reference.clone() }];
+                        return Ok(Some(mapped(
+                            self.with_transport(transport, |tuner| tuner.approximate_by_chains(&stand_in))?,
+                        )));
+                    }
+                    // Local layers that such chains have shaped make false modes beyond where they went.
+                    fitter.most_locals = 0;
                 }
                 _ => {}
             }
