@@ -5,15 +5,16 @@ use ububu_coupling::{Component, Mixture};
 use ububu_dynamics::metropolis::States;
 use ububu_transport::Transport;
 
+use super::ensemble::BLOCK_WIDTH;
 use super::{Approximation, Mapped, Mode};
 use crate::diagnostics::Diagnosis;
 use crate::warm_up::Tuner;
 
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
 const EVEN_SHARE: f64 = 0.2;
-/// A share of the heaviest mode's mass. Convention.
+/// The share of the heaviest mode's mass below which a denser mode may be a neck. Fitted, on pairs of Neal's funnels.
 const LIGHT: f64 = 0.01;
-/// A rise in U, for each coordinate, that a Gaussian has three sds out.
+/// A rise in U, for each coordinate, that a Gaussian has three sds out. Fitted on the same.
 const FAR_UP: f64 = 4.5;
 
 impl Tuner<'_> {
@@ -67,7 +68,7 @@ impl Tuner<'_> {
     /// Whether most draws from a mode's Gaussian lie far up its walls, as down the neck of a funnel. No chain would then
     /// start in it, and the others would meet without a sign of what they lack.
     fn is_out_of_reach(&self, mode: &Mode) -> Result<bool> {
-        let energies = self.evaluate(&mode.reference, &self.draw("walls", 16, 1.0))?.energy;
+        let energies = self.evaluate(&mode.reference, &self.draw("walls", BLOCK_WIDTH, 1.0))?.energy;
         let walls = mode.energy + FAR_UP * self.model.dim() as f64..f64::INFINITY;
         Ok(2 * energies.iter().filter(|energy| walls.contains(energy)).count() > energies.len())
     }

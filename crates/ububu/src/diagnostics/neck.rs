@@ -52,8 +52,7 @@ impl Tuner<'_> {
         let streams = (0..self.options.funnel_starts / BATCH.0).map(|_| self.stream("funnel"));
         self.scheduler.map(streams, |mut stream, job| {
             let mut potential = model.potential(reference, job).rough(kernel.uses_rough_gradient);
-            let positions = warm_up.wide_positions(count, kernel.start_spread, &mut stream);
-            let starts = kernel.starts(model, warm_up.source(), positions, &mut stream, &mut potential)?;
+            let starts = warm_up.wide_starts(model, kernel, count, &mut stream, &mut potential)?;
             // The last move is the cheapest.
             let moves = kernel.moves.last().into_iter().cycle().take(4 * MOVES);
             let mut stuck = unmoved(&starts, moves, BATCH.1, &mut stream, &mut potential)?;

@@ -197,11 +197,6 @@ impl WarmUp {
         self.contraction.probe.is_rough
     }
 
-    /// Where independent proposals come from.
-    pub fn source(&self) -> (&Mixture, &Reference) {
-        (&self.mixture, &self.reference)
-    }
-
     /// What a pilot's chains need.
     pub fn setting<'a>(&'a self, tuner: &Tuner<'a>, estimands: &'a Estimands) -> Setting<'a> {
         Setting {
