@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::ops::RangeInclusive;
+use std::slice::ChunksExact;
 
 use ndarray::ArrayRef2;
 use serde::{Deserialize, Serialize};
@@ -12,7 +13,9 @@ use crate::Layer;
 use crate::atoms::{Atom, Hub};
 use crate::centring::Centring;
 use crate::elimination::Elimination;
-use crate::lanes::{LANES, Lanes, ZERO, add_product, gather, scatter, subtract_product, times};
+use crate::lanes::{
+    LANES, Lanes, ZERO, add_product, combination, gather, scatter, spread, subtract_product, times,
+};
 
 /// The most hubs of a layer.
 pub(crate) const MOST_HUBS: usize = 8;
@@ -33,6 +36,9 @@ pub(crate) struct Latent {
 /// Q = Σₖ wₖ(φ) Qₖ and h = Σₖ wₖ(φ) hₖ.
 ///
 /// With Q = LLᵀ the map is x = L⁻ᵀ(L⁻¹h + y), and it leaves the hubs alone. An *atom* wₖ is a function such as 1/τ².
+///
+/// Where no few atoms give Q exactly, the layer is *interpolated*: L and the mean μ are themselves sums of atoms, and
+/// x = μ + L⁻ᵀy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Conditional {
     pub(crate) hubs: Vec<Hub>,
@@ -40,14 +46,19 @@ pub struct Conditional {
     /// In the order of elimination.
     pub(crate) latents: Vec<Latent>,
     pub(crate) elimination: Elimination,
-    /// For each entry of the factor, the coefficient of each atom in Q or h.
+    /// For each entry of the factor, the coefficient of each of the leading atoms in Q or h.
     pub(crate) coefficients: Vec<f64>,
+    /// For each latent coordinate of an interpolated layer, the coefficient of each atom in its mean. The others are then
+    /// those of L, as [ratios](Elimination::to_ratios), and h is zero.
+    pub(crate) means: Vec<f64>,
     /// What then makes non-centred effects of some of the latent coordinates.
     pub(crate) centring: Centring,
 }
 
 /// What one group of lanes keeps between the passes.
 struct Tape<'a> {
+    /// The value of each atom.
+    weights: &'a mut [Lanes],
     /// The derivative of each atom in each hub.
     slopes: &'a mut [Lanes],
     factor: &'a mut [Lanes],
@@ -79,24 +90,43 @@ impl Conditional {
     /// The multiplications that it adds to a gradient, for each coordinate that it moves.
     pub fn effort(&self) -> f64 {
         // Going back takes twice the updates, and the sums of atoms once more.
-        (3 * self.elimination.updates() + 2 * self.coefficients.len()) as f64 / self.latents.len() as f64
+        let updates = if self.is_interpolated() { 0 } else { self.elimination.updates() };
+        (3 * updates + 2 * (self.coefficients.len() + self.means.len())) as f64 / self.latents.len() as f64
+    }
+
+    /// Whether its factor and its mean are sums of atoms, and not its precision.
+    pub fn is_interpolated(&self) -> bool {
+        !self.means.is_empty()
+    }
+
+    /// The coefficients of each entry of the factor.
+    #[inline(always)]
+    fn entry_coefficients(&self) -> ChunksExact<'_, f64> {
+        self.coefficients.chunks_exact(self.coefficients.len() / self.elimination.entries())
+    }
+
+    /// The coefficients of a latent coordinate's mean, if it has any.
+    #[inline(always)]
+    fn mean_coefficients(&self, column: usize) -> &[f64] {
+        self.means.get(column * self.atoms.len()..(column + 1) * self.atoms.len()).unwrap_or_default()
     }
 
     fn tape_length(&self) -> usize {
-        self.atoms.len() * self.hubs.len() + self.elimination.entries() + 2 * self.latents.len()
+        self.atoms.len() * (1 + self.hubs.len()) + self.elimination.entries() + 2 * self.latents.len()
     }
 
     #[inline(always)]
     fn split<'a>(&self, lanes: &'a mut [Lanes]) -> Tape<'a> {
-        let (slopes, rest) = lanes.split_at_mut(self.atoms.len() * self.hubs.len());
+        let (weights, rest) = lanes.split_at_mut(self.atoms.len());
+        let (slopes, rest) = rest.split_at_mut(self.atoms.len() * self.hubs.len());
         let (factor, rest) = rest.split_at_mut(self.elimination.entries());
         let (signs, latents) = rest.split_at_mut(self.latents.len());
-        Tape { slopes, factor, signs, latents }
+        Tape { weights, slopes, factor, signs, latents }
     }
 
-    /// Factors Q at the hubs of up to eight `points`. `weights` is room for the atoms.
+    /// Factors Q at the hubs of up to eight `points`.
     #[inline(always)]
-    fn factor(&self, points: &[f64], dim: usize, weights: &mut [Lanes], tape: &mut Tape<'_>) {
+    fn factor(&self, points: &[f64], dim: usize, tape: &mut Tape<'_>) {
         let count = self.hubs.len();
         let (mut held, mut slopes) = ([(0.0, 0.0); MOST_HUBS], [0.0; MOST_HUBS]);
         for (lane, point) in points.chunks_exact(dim).enumerate() {
@@ -104,28 +134,26 @@ impl Conditional {
                 *held = hub.held(point[hub.coordinate]);
             }
             for (k, atom) in self.atoms.iter().enumerate() {
-                weights[k][lane..].fill(atom.at(&self.hubs, &held, &mut slopes[..count]));
+                tape.weights[k][lane..].fill(atom.at(&self.hubs, &held, &mut slopes[..count]));
                 (0..count).for_each(|hub| tape.slopes[k * count + hub][lane] = slopes[hub]);
             }
         }
-        for (entry, coefficients) in tape.factor.iter_mut().zip(self.coefficients.chunks_exact(weights.len()))
-        {
-            let mut sum = ZERO;
-            for (&weight, &coefficient) in weights.iter().zip(coefficients) {
-                add_product(&mut sum, weight, [coefficient; _]);
-            }
-            *entry = sum;
+        for (entry, coefficients) in tape.factor.iter_mut().zip(self.entry_coefficients()) {
+            *entry = combination(tape.weights, coefficients);
         }
-        self.elimination.factor(tape.factor, tape.signs);
+        match self.is_interpolated() {
+            true => self.elimination.expand_ratios(tape.factor),
+            false => self.elimination.factor(tape.factor, tape.signs),
+        }
     }
 
     /// Factors Q for each group of eight rows, and hands `work` the rows and the factor.
     #[inline(always)]
     fn with_factors(&self, rows: &ArrayRef2<f64>, mut work: impl FnMut(usize, Tape<'_>)) {
-        let (mut lanes, mut weights) = (vec![ZERO; self.tape_length()], vec![ZERO; self.atoms.len()]);
+        let mut lanes = vec![ZERO; self.tape_length()];
         for (group, points) in flat(rows).chunks(LANES * rows.ncols()).enumerate() {
             let mut tape = self.split(&mut lanes);
-            self.factor(points, rows.ncols(), &mut weights, &mut tape);
+            self.factor(points, rows.ncols(), &mut tape);
             work(group, tape);
         }
     }
@@ -152,13 +180,12 @@ impl Layer for Conditional {
         tape.resize(start + rows.nrows().div_ceil(LANES) * length * LANES, 0.0);
         let tapes = tape[start..].as_chunks_mut().0.chunks_exact_mut(length);
         let groups = flat_mut(rows).chunks_mut(LANES * dim).zip(log_volumes.chunks_mut(LANES));
-        let mut weights = vec![ZERO; self.atoms.len()];
         vectorized(
             #[inline(always)]
             || {
                 for ((points, log_volumes), lanes) in groups.zip(tapes) {
                     let mut tape = self.split(lanes);
-                    self.factor(points, dim, &mut weights, &mut tape);
+                    self.factor(points, dim, &mut tape);
                     let mut log_volume = ZERO;
                     for (column, latent) in self.latents.iter().enumerate().rev() {
                         let below = self.elimination.below(column);
@@ -172,7 +199,9 @@ impl Layer for Conditional {
                             );
                         }
                         tape.latents[column] = times(sum, inverse);
-                        let x = tape.latents[column].map(|value| latent.centre + latent.scale * value);
+                        let mut x = combination(tape.weights, self.mean_coefficients(column))
+                            .map(|mean| latent.centre + mean);
+                        add_product(&mut x, tape.latents[column], [latent.scale; _]);
                         scatter(x, points, dim, latent.coordinate);
                         for lane in 0..LANES {
                             log_volume[lane] += ln(inverse[lane] * latent.scale);
@@ -197,9 +226,12 @@ impl Layer for Conditional {
             #[inline(always)]
             || {
                 for (scores, lanes) in flat_mut(scores).chunks_mut(LANES * dim).zip(tapes) {
-                    let Tape { slopes, factor, signs, latents } = self.split(lanes);
-                    for (by_latent, latent) in by_latent.iter_mut().zip(&self.latents) {
-                        *by_latent = times(gather(scores, dim, latent.coordinate), [latent.scale; _]);
+                    let Tape { slopes, factor, signs, latents, .. } = self.split(lanes);
+                    by_atom.fill(ZERO);
+                    for (column, latent) in self.latents.iter().enumerate() {
+                        let score = gather(scores, dim, latent.coordinate);
+                        spread(score, self.mean_coefficients(column), by_atom);
+                        by_latent[column] = times(score, [latent.scale; _]);
                     }
                     for (column, latent) in self.latents.iter().enumerate() {
                         let below = self.elimination.below(column);
@@ -215,14 +247,12 @@ impl Layer for Conditional {
                             by_entry[entry] = from_fn(|lane| -by_input[lane] * latents[row][lane]);
                         }
                     }
-                    self.elimination.pull_back(factor, signs, by_entry);
-                    by_atom.fill(ZERO);
-                    for (&by_entry, coefficients) in
-                        by_entry.iter().zip(self.coefficients.chunks_exact(atoms))
-                    {
-                        for (by_atom, &coefficient) in by_atom.iter_mut().zip(coefficients) {
-                            add_product(by_atom, by_entry, [coefficient; _]);
-                        }
+                    match self.is_interpolated() {
+                        true => self.elimination.pull_back_ratios(factor, by_entry),
+                        false => self.elimination.pull_back(factor, signs, by_entry),
+                    }
+                    for (&by_entry, coefficients) in by_entry.iter().zip(self.entry_coefficients()) {
+                        spread(by_entry, coefficients, by_atom);
                     }
                     for (index, hub) in self.hubs.iter().enumerate() {
                         let mut score = gather(scores, dim, hub.coordinate);
@@ -240,12 +270,15 @@ impl Layer for Conditional {
     fn inverse(&self, rows: &mut ArrayRef2<f64>) {
         let dim = rows.ncols();
         self.centring.inverse(rows);
-        self.with_factors(&rows.to_owned(), |group, Tape { factor, latents, .. }| {
+        self.with_factors(&rows.to_owned(), |group, Tape { weights, factor, latents, .. }| {
             let points = flat_mut(rows).chunks_mut(LANES * dim).nth(group).expect("the group is the block's");
             for (column, latent) in self.latents.iter().enumerate().rev() {
                 let below = self.elimination.below(column);
-                latents[column] =
-                    gather(points, dim, latent.coordinate).map(|x| (x - latent.centre) / latent.scale);
+                let (x, mean) = (
+                    gather(points, dim, latent.coordinate),
+                    combination(weights, self.mean_coefficients(column)),
+                );
+                latents[column] = from_fn(|lane| (x[lane] - latent.centre - mean[lane]) / latent.scale);
                 let mut input = from_fn(|lane| {
                     latents[column][lane] / factor[below.start - 1][lane] - factor[below.end][lane]
                 });

@@ -6,6 +6,7 @@ use std::array::from_fn;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use ububu_core::simd::exp;
 
 use crate::lanes::{Lanes, ZERO, add_product, subtract_product, times};
 
@@ -102,6 +103,42 @@ impl Elimination {
                     subtract_product(&mut later[target as usize - below.end - 1], own[a], other);
                 }
             }
+        }
+    }
+
+    /// Turns a factor into *ratios*: the logarithm of each diagonal entry, and the entries below it over that entry.
+    pub fn to_ratios(&self, entries: &mut [Lanes]) {
+        for below in (0..self.dim()).map(|column| self.below(column)) {
+            let inverse = entries[below.start - 1];
+            entries[below.start - 1] = inverse.map(|inverse| -inverse.ln());
+            entries[below].iter_mut().for_each(|entry| *entry = times(*entry, inverse));
+        }
+    }
+
+    /// The inverse of [`to_ratios`](Self::to_ratios).
+    #[inline(always)]
+    pub fn expand_ratios(&self, entries: &mut [Lanes]) {
+        for below in (0..self.dim()).map(|column| self.below(column)) {
+            let mut diagonal = entries[below.start - 1];
+            for logarithm in &mut diagonal {
+                *logarithm = exp(*logarithm);
+            }
+            entries[below.start - 1] = diagonal.map(f64::recip);
+            entries[below].iter_mut().for_each(|entry| *entry = times(*entry, diagonal));
+        }
+    }
+
+    /// As [`pull_back`](Self::pull_back), for a `factor` that was made from ratios.
+    #[inline(always)]
+    pub fn pull_back_ratios(&self, factor: &[Lanes], adjoints: &mut [Lanes]) {
+        for below in (0..self.dim()).map(|column| self.below(column)) {
+            let (place, diagonal) = (below.start - 1, factor[below.start - 1].map(f64::recip));
+            let mut by_logarithm = adjoints[place].map(|by_inverse| -by_inverse);
+            for entry in below {
+                add_product(&mut by_logarithm, adjoints[entry], factor[entry]);
+                adjoints[entry] = times(adjoints[entry], diagonal);
+            }
+            adjoints[place] = by_logarithm;
         }
     }
 

@@ -23,6 +23,24 @@ pub(crate) fn subtract_product(sum: &mut Lanes, a: Lanes, b: Lanes) {
     *sum = from_fn(|lane| sum[lane] - a[lane] * b[lane]);
 }
 
+/// The sum of the leading `terms`, each times its coefficient.
+#[inline(always)]
+pub(crate) fn combination(terms: &[Lanes], coefficients: &[f64]) -> Lanes {
+    let mut sum = ZERO;
+    for (&term, &coefficient) in terms.iter().zip(coefficients) {
+        add_product(&mut sum, term, [coefficient; _]);
+    }
+    sum
+}
+
+/// Passes a derivative with respect to a [`combination`] on to those with respect to its terms.
+#[inline(always)]
+pub(crate) fn spread(by_sum: Lanes, coefficients: &[f64], by_term: &mut [Lanes]) {
+    for (by_term, &coefficient) in by_term.iter_mut().zip(coefficients) {
+        add_product(by_term, by_sum, [coefficient; _]);
+    }
+}
+
 /// One coordinate of up to eight points. The last point fills the lanes that are left.
 #[inline(always)]
 pub(crate) fn gather(points: &[f64], dim: usize, coordinate: usize) -> Lanes {

@@ -1,4 +1,4 @@
-//! Transport maps: changes of variables x = T(y) that make a posterior nearly Gaussian.
+//! Transport maps: changes of variables x = T(y) that make a posterior nearly Gaussian (Parno and Marzouk, 2018).
 //!
 //! Chains run on π(T(y)) det T′(y). Any invertible T leaves their estimates unbiased, so a poor fit costs only time.
 //! A [`Transport`] has three kinds of layer, all [fitted](fit) from gradients alone:
@@ -7,7 +7,7 @@
 //! - A [`Local`] layer standardises some coordinates, each given a few *parents* of its own. It straightens a curved
 //!   ridge, and takes out a scale that belongs to one parameter.
 //! - A [`Conditional`] standardises most coordinates, given a few *hubs* on which their curvature depends. It is
-//!   exact for a Gaussian mixed model, centred or not, and takes the funnel out of any other.
+//!   exact for a Gaussian mixed model, centred or not, and takes the funnel out of any other. It also follows a length scale.
 
 mod atoms;
 mod centring;

@@ -45,7 +45,7 @@ fn conditional(dim: usize, stream: &mut Stream) -> Conditional {
     };
     let shapes = [Shape::Exponential { rate: 0.5 }, Shape::Logistic { power: 1 }];
     let centring = Centring(hubs.iter().zip(shapes).map(scale).collect());
-    Conditional { hubs, atoms, latents, elimination, coefficients, centring }
+    Conditional { hubs, atoms, latents, elimination, coefficients, means: Vec::new(), centring }
 }
 
 /// Every other coordinate, from the `first`, is a child of some of the rest.
@@ -110,6 +110,9 @@ proptest! {
         let stream = &mut Stream::from_seed(seed);
         let (conditional, marginals) = (conditional(dim, stream), marginals(dim, stream));
         check(&conditional, (width, dim), stream);
+        let coefficients = conditional.coefficients.iter().step_by(2).map(|coefficient| 0.05 * coefficient).collect();
+        let means = (0..conditional.moved() * conditional.atoms.len()).map(|_| stream.normal()).collect();
+        check(&Conditional { coefficients, means, ..conditional.clone() }, (width, dim), stream);
         check(&marginals, (width, dim), stream);
         let locals = vec![local(dim, 0, stream), local(dim, 1, stream)];
         check(&locals[0], (width, dim), stream);

@@ -7,7 +7,7 @@ use super::hessians::Hessians;
 use super::hubs::Hubs;
 use super::shapes::{LINE_POINTS, LINE_REACH};
 use super::skeleton::{Shaped, Skeleton};
-use super::{Pattern, Sample, Scores, centring, hubs, scores_through, shapes};
+use super::{Pattern, Sample, Scores, centring, hubs, interpolation, scores_through, shapes};
 use crate::centring::Centring;
 use crate::conditional::MOST_HUBS;
 use crate::{Conditional, Layer, Transport};
@@ -55,7 +55,7 @@ pub fn conditionals(
 }
 
 /// `None` if the layer does not follow every scale, and so would leave a funnel that the model did not have.
-fn with_centring(layer: Conditional, mut centring: Centring) -> Option<Conditional> {
+pub(super) fn with_centring(layer: Conditional, mut centring: Centring) -> Option<Conditional> {
     for scale in &mut centring.0 {
         scale.range = Some(*layer.hubs.iter().find(|hub| hub.coordinate == scale.coordinate)?);
     }
@@ -118,6 +118,9 @@ fn fitted(
     let wide = hessians_at(&wide)?;
 
     let mut layers = Vec::new();
+    if exact.len() < shaped.len() {
+        layers.extend(interpolation::rough(&skeleton, &hubs, &typical, sample));
+    }
     let mut choices = vec![(skeleton, &shaped)];
     let surest = if exact.is_empty() { Vec::from_iter(shaped.first().cloned()) } else { exact };
     if surest.len() < shaped.len() {

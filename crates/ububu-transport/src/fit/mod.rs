@@ -9,6 +9,7 @@ mod centring;
 mod conditional;
 mod hessians;
 mod hubs;
+mod interpolation;
 mod law;
 mod least_squares;
 mod local;
@@ -18,9 +19,10 @@ mod shapes;
 mod skeleton;
 
 pub use conditional::conditionals;
+pub use interpolation::extended;
 pub use local::local;
 pub use marginals::marginals;
-use ndarray::{Array2, ArrayRef2, Axis};
+use ndarray::{Array2, ArrayRef2, Axis, concatenate};
 pub use pattern::Pattern;
 use ububu_core::Result;
 
@@ -39,6 +41,23 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// One part after another. There must be at least one.
+    pub fn joined(parts: &[&Self]) -> Self {
+        Self {
+            points: stacked(parts.iter().map(|part| &part.points)),
+            scores: stacked(parts.iter().map(|part| &part.scores)),
+        }
+    }
+
+    /// The points at which the density has a gradient.
+    #[must_use]
+    pub fn inside(&self) -> Self {
+        let inside =
+            Vec::from_iter((0..self.points.nrows()).filter(|&point| self.scores[(point, 0)].is_finite()));
+        let select = |rows: &Array2<f64>| rows.select(Axis(0), &inside).as_standard_layout().into_owned();
+        Self { points: select(&self.points), scores: select(&self.scores) }
+    }
+
     /// The same sample in the coordinates that `layer` maps from.
     #[must_use]
     pub fn pulled_back(&self, layer: &dyn Layer) -> Self {
@@ -82,6 +101,10 @@ fn scores_through(layer: &dyn Layer, points: &ArrayRef2<f64>, scores: &Scores<'_
     let mut scores = scores(&points)?;
     layer.pull_back(&mut scores, &mut tape);
     Ok(scores)
+}
+
+fn stacked<'a>(blocks: impl Iterator<Item = &'a Array2<f64>>) -> Array2<f64> {
+    concatenate(Axis(0), &Vec::from_iter(blocks.map(|block| block.view()))).expect("the blocks are as wide")
 }
 
 fn median(values: impl Iterator<Item = f64>) -> f64 {

@@ -4,20 +4,25 @@
 //! their entries is regressed on the same atoms, with no weights. So every linear relation among them holds in the fit
 //! too, such as that a group's mean and its effects can shift together, which a funnel's neck needs to the last digit.
 
-use ndarray::{Array2, Axis, concatenate};
+use std::array::from_fn;
+
+use ndarray::{Array2, Axis, concatenate, s};
 use ububu_core::{Stream, flat_mut, row};
 
 use super::hessians::Hessians;
-use super::{Pattern, Sample, atoms, median};
+use super::{Pattern, Sample, atoms, median, stacked};
 use crate::Conditional;
-use crate::atoms::{Hub, Shape};
+use crate::atoms::{Atom, Hub, Shape};
 use crate::conditional::Latent;
 use crate::elimination::Elimination;
-use crate::lanes::{LANES, ZERO};
+use crate::lanes::{LANES, Lanes, ZERO};
 
 /// Budget: the multiplications of a factorisation, for each coordinate. They then take about as long as a few dozen
 /// rows of data do in an automatic gradient.
 const MOST_UPDATES: usize = 1024;
+
+/// Atoms are trusted this share of the points' range beyond it. Convention.
+const MARGIN: f64 = 0.25;
 
 /// A hub's coordinate, and its exact shapes if it has any.
 pub(super) type Shaped = (usize, Option<Vec<Shape>>);
@@ -86,16 +91,53 @@ impl Skeleton {
         entries
     }
 
-    /// Whether Q is positive definite at most of the points.
-    pub fn is_definite(&self, hessians: &Hessians) -> bool {
-        let entries = self.entries(hessians);
+    /// The factor of these [`entries`](Self::entries) at eight `points`, and whether Q is positive definite at each.
+    fn factor(&self, entries: &Array2<f64>, points: [usize; LANES]) -> (Vec<Lanes>, [bool; LANES]) {
         let mut factor = vec![ZERO; self.elimination.entries()];
         for (place, values) in self.entry_places().zip(entries.rows()) {
-            factor[place] = std::array::from_fn(|lane| values[lane * values.len() / LANES]);
+            factor[place] = points.map(|point| values[point]);
         }
         let mut signs = vec![ZERO; self.latents.len()];
         self.elimination.factor(&mut factor, &mut signs);
-        2 * (0..LANES).filter(|&lane| signs.iter().all(|sign| sign[lane] > 0.0)).count() > LANES
+        (factor, from_fn(|lane| signs.iter().all(|sign| sign[lane] > 0.0)))
+    }
+
+    /// Whether Q is positive definite at most of the points.
+    pub fn is_definite(&self, hessians: &Hessians) -> bool {
+        let entries = self.entries(hessians);
+        let (_, verdicts) = self.factor(&entries, from_fn(|lane| lane * entries.ncols() / LANES));
+        2 * verdicts.iter().filter(|&&is_definite| is_definite).count() > LANES
+    }
+
+    /// The points at which Q is positive definite, and each of its factor's [ratios](Elimination::to_ratios) at those.
+    /// The entries of L⁻¹h are left at zero.
+    pub fn factors(&self, hessians: &Hessians) -> (Vec<usize>, Vec<Vec<f64>>) {
+        let mut entries = self.entries(hessians);
+        entries.slice_mut(s![self.places.len().., ..]).fill(0.0);
+        let (count, mut definite) = (entries.ncols(), Vec::new());
+        let mut ratios = vec![Vec::new(); self.elimination.entries()];
+        for first in (0..count).step_by(LANES) {
+            let (mut factor, verdicts) = self.factor(&entries, from_fn(|lane| (first + lane).min(count - 1)));
+            self.elimination.to_ratios(&mut factor);
+            for lane in (0..LANES.min(count - first)).filter(|&lane| verdicts[lane]) {
+                definite.push(first + lane);
+                ratios.iter_mut().zip(&factor).for_each(|(values, entry)| values.push(entry[lane]));
+            }
+        }
+        (definite, ratios)
+    }
+
+    /// A layer whose coefficients are all zero.
+    pub fn layer(&self, hubs: Vec<Hub>, atoms: Vec<Atom>) -> Conditional {
+        Conditional {
+            coefficients: vec![0.0; self.elimination.entries() * atoms.len()],
+            hubs,
+            atoms,
+            latents: self.latents.clone(),
+            elimination: self.elimination.clone(),
+            means: Vec::new(),
+            centring: Default::default(),
+        }
     }
 
     /// Where each of the [`entries`](Self::entries) lies in the factor.
@@ -113,52 +155,41 @@ impl Skeleton {
         sample: &Sample,
         stream: &mut Stream,
     ) -> Option<Conditional> {
-        let points =
-            concatenate(Axis(0), &Vec::from_iter(design.iter().map(|part| part.sample.points.view())))
-                .ok()?;
+        let points = stacked(design.iter().map(|part| &part.sample.points));
         let entries = Vec::from_iter(design.iter().map(|part| self.entries(part)));
         let entries = concatenate(Axis(1), &Vec::from_iter(entries.iter().map(|part| part.view()))).ok()?;
         let mut entries = entries.as_standard_layout().into_owned();
-        // The range is that of the points, and a quarter as much again on each side.
-        let hub = |&(coordinate, _): &Shaped| {
-            let values =
-                || points.column(coordinate).into_iter().chain(sample.points.column(coordinate)).copied();
-            let (low, high) =
-                (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
-            Hub {
-                coordinate,
-                centre: median(values()),
-                low: low - 0.25 * (high - low),
-                high: high + 0.25 * (high - low),
-            }
-        };
+        let all = stacked([&points, &sample.points].into_iter());
         let exact = Vec::from_iter(hubs.iter().map(|(_, shapes)| shapes.clone()));
-        let hubs = Vec::from_iter(hubs.iter().map(hub));
+        let hubs = Vec::from_iter(hubs.iter().map(|&(coordinate, _)| hub_at(coordinate, &all, MARGIN)));
         let (mut atoms, basis) = atoms::choose(&hubs, &exact, &points, &entries);
 
-        let Self { latents, elimination, .. } = self;
-        let mut coefficients = vec![0.0; elimination.entries() * atoms.len()];
-        for (place, values) in
-            self.entry_places().zip(flat_mut(&mut entries).chunks_exact_mut(points.nrows()))
-        {
-            coefficients[place * atoms.len()..][..atoms.len()].copy_from_slice(&basis.solve(values));
-        }
         // A hub that no atom uses stays where it is, and needs no place in the list.
         let is_used = |hub: &usize| atoms.iter().any(|atom| atom.0.iter().any(|factor| factor.0 == *hub));
         let used = Vec::from_iter((0..hubs.len()).filter(is_used));
         for (hub, _) in atoms.iter_mut().flat_map(|atom| &mut atom.0) {
             *hub = used.partition_point(|other| other < hub);
         }
-        let hubs = used.into_iter().map(|hub| hubs[hub]).collect();
-        let layer = Conditional {
-            hubs,
-            atoms,
-            latents: latents.clone(),
-            elimination: elimination.clone(),
-            coefficients,
-            centring: Default::default(),
-        };
+        let (count, mut layer) =
+            (atoms.len(), self.layer(used.into_iter().map(|hub| hubs[hub]).collect(), atoms));
+        for (place, values) in
+            self.entry_places().zip(flat_mut(&mut entries).chunks_exact_mut(points.nrows()))
+        {
+            layer.coefficients[place * count..][..count].copy_from_slice(&basis.solve(values));
+        }
         narrowed(layer, sample, stream)
+    }
+}
+
+/// A hub whose range is that of some `points`, and this share of it again on each side.
+pub(super) fn hub_at(coordinate: usize, points: &Array2<f64>, margin: f64) -> Hub {
+    let values = || points.column(coordinate).into_iter().copied();
+    let (low, high) = (values().fold(f64::INFINITY, f64::min), values().fold(f64::NEG_INFINITY, f64::max));
+    Hub {
+        coordinate,
+        centre: median(values()),
+        low: low - margin * (high - low),
+        high: high + margin * (high - low),
     }
 }
 

@@ -82,10 +82,7 @@ impl<'a> Fitter<'a> {
     /// Those of the whitened `positions` that lie in the support, as the target sees them.
     pub fn sample_at(&self, positions: &ArrayRef2<f64>) -> Result<Sample> {
         let points = self.points_at(positions);
-        let scores = self.scores_at(&points)?;
-        let inside = Vec::from_iter((0..points.nrows()).filter(|&point| scores[(point, 0)].is_finite()));
-        let select = |rows: Array2<f64>| rows.select(Axis(0), &inside).as_standard_layout().into_owned();
-        Ok(Sample { points: select(points), scores: select(scores) })
+        Ok(Sample { scores: self.scores_at(&points)?, points }.inside())
     }
 
     pub fn plain_misfit(&self, sample: &Sample) -> f64 {
@@ -166,16 +163,23 @@ impl<'a> Fitter<'a> {
         let noise = self.tuner.options.nearly_gaussian.powi(2);
         let (mut best, mut least, mut before) = ((None, sample.clone()), f64::INFINITY, plain_misfit);
         for (index, layer) in layers.into_iter().enumerate() {
-            let mapped = sample.pulled_back(&layer);
-            let mut misfits = mapped.misfits();
-            // What the hubs lack is for the later layers to mend.
-            layer.hubs().for_each(|hub| misfits[hub] = 0.0);
-            // A dear layer must earn its keep.
-            let misfit = misfits.iter().sum::<f64>() * (1.0 + layer.effort() / GRADIENT_EFFORT);
+            let (mapped, misfit) = judged(&layer, sample);
             before = if index < old_layers { before.min(misfit) } else { before };
             // A later layer reaches further, so it need only be about as good.
             if misfit < plain_misfit.min(least / CLEAR_GAIN + noise) {
                 (best, least) = ((Some(layer), mapped), least.min(misfit));
+            }
+        }
+        // That takes many gradients, so only the winner gets it.
+        if let (Some(layer), Some(pattern)) = (&best.0, &self.pattern)
+            && layer.is_interpolated()
+            && best.0 != self.transport.conditional
+            && let Some(layer) = fit::extended(layer, sample, pattern, &|points| self.scores_at(points))?
+        {
+            // It gives up some of the bulk, to which the rough layer was fitted, for the tails.
+            let (mapped, misfit) = judged(&layer, sample);
+            if CLEAR_GAIN.powi(2) * misfit < least + self.tuner.options.nearly_gaussian {
+                best = (Some(layer), mapped);
             }
         }
         let waste = 1
@@ -200,6 +204,16 @@ impl<'a> Fitter<'a> {
         }
         Ok(states.gradient)
     }
+}
+
+/// The `sample` in a layer's coordinates, and the misfit that is left.
+fn judged(layer: &Conditional, sample: &Sample) -> (Sample, f64) {
+    let mapped = sample.pulled_back(layer);
+    let mut misfits = mapped.misfits();
+    // What the hubs lack is for the later layers to mend.
+    layer.hubs().for_each(|hub| misfits[hub] = 0.0);
+    // A dear layer must earn its keep.
+    (mapped, misfits.iter().sum::<f64>() * (1.0 + layer.effort() / GRADIENT_EFFORT))
 }
 
 fn misfit(sample: &Sample, reference: &Reference) -> f64 {

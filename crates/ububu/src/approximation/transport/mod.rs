@@ -7,7 +7,6 @@ mod fitter;
 
 use std::collections::HashSet;
 
-use ndarray::{Axis, concatenate};
 use ububu_core::{Reference, Result};
 use ububu_transport::fit::Sample;
 use ububu_transport::{Conditional, Local, Transport};
@@ -121,8 +120,7 @@ impl Tuner<'_> {
             let is_pooled = (was_settled && settled.is_some()) || round > TRAVELLING_FITS;
             was_settled = settled.is_some();
             if let Some(before) = earlier.replace(sample.clone()).filter(|_| is_pooled) {
-                sample.points = concatenate![Axis(0), before.points, sample.points];
-                sample.scores = concatenate![Axis(0), before.scores, sample.scores];
+                sample = Sample::joined(&[&before, &sample]);
             }
             let points = Vec::from_iter(groups.iter().map(|group| fitter.points_at(&group.positions)));
             fitter.refit(&sample, settled.is_some(), plain_misfit)?;
