@@ -1,4 +1,5 @@
 use serde::{Deserialize, Serialize};
+use statrs::function::gamma::ln_gamma;
 use ububu_core::ndarray::{Array2, ArrayRef2, Axis};
 use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Stream, flat, flat_mut, row_mut};
@@ -8,6 +9,9 @@ use ububu_transport::{Layer, Transport};
 /// The share of proposals that are widened, which keeps the weights in a longer tail bounded (Hesterberg, 1995).
 const DEFENSIVE_SHARE: f64 = 0.1;
 
+/// The share that follow Student's t with 2 degrees of freedom, if the target has heavy tails. Convention.
+const HEAVY_SHARE: f64 = 0.05;
+
 /// The proposal of independent Metropolis: a mixture with one component for each mode, and a wider copy of each.
 ///
 /// It works in the coordinates of the chains' reference. By default that reference is its one Gaussian.
@@ -15,8 +19,10 @@ const DEFENSIVE_SHARE: f64 = 0.1;
 pub struct Mixture {
     /// Each mode's share of the proposals, and their law. The shares add up to 1.
     pub modes: Vec<(f64, Component)>,
-    /// Shares of the proposals that are instead unit normals about a point in a tail. They add up to less than 0.9.
+    /// Shares of the proposals that are instead unit normals about a point in a tail. They add up to less than 0.85.
     pub tails: Vec<(f64, Vec<f64>)>,
+    /// Whether some proposals follow a power law. A chain far out in such a tail would otherwise refuse every one.
+    pub has_heavy_tails: bool,
 }
 
 /// The image of a Gaussian, in the target's coordinates.
@@ -43,6 +49,9 @@ impl Mixture {
             let uniform = stream.uniform();
             if uniform >= 1.0 - DEFENSIVE_SHARE {
                 draw.iter_mut().for_each(|z| *z *= widening(dim));
+            } else if uniform >= 1.0 - DEFENSIVE_SHARE - self.heavy_share() {
+                let exponential = -(-stream.uniform()).ln_1p().min(-f64::MIN_POSITIVE);
+                draw.iter_mut().for_each(|z| *z /= exponential.sqrt());
             } else if let Some((_, centre)) = self.tails.get(pick(&self.tails, uniform)) {
                 add_scaled(draw, 1.0, centre);
             }
@@ -87,16 +96,25 @@ impl Mixture {
         sums
     }
 
+    fn heavy_share(&self) -> f64 {
+        if self.has_heavy_tails { HEAVY_SHARE } else { 0.0 }
+    }
+
     fn standard_log_densities(&self, positions: &ArrayRef2<f64>) -> Vec<f64> {
         let (dim, wide) = (positions.ncols(), widening(positions.ncols()));
-        let plain = (1.0 - DEFENSIVE_SHARE - self.tails.iter().map(|tail| tail.0).sum::<f64>()).ln();
+        let plain =
+            (1.0 - DEFENSIVE_SHARE - self.heavy_share() - self.tails.iter().map(|tail| tail.0).sum::<f64>())
+                .ln();
         let widened = DEFENSIVE_SHARE.ln() - dim as f64 * wide.ln();
+        let power = 1.0 + 0.5 * dim as f64;
+        let heavy = self.has_heavy_tails.then(|| HEAVY_SHARE.ln() + ln_gamma(power));
         let heights =
             Vec::from_iter(self.tails.iter().map(|(share, centre)| share.ln() - 0.5 * dot(centre, centre)));
         let log_density = |z: &[f64]| {
             let tails = self.tails.iter().zip(&heights).map(|((_, centre), height)| height + dot(centre, z));
             let half = 0.5 * dot(z, z);
-            log_sum(tails.fold(plain, log_sum) - half, widened - half / (wide * wide))
+            let normals = log_sum(tails.fold(plain, log_sum) - half, widened - half / (wide * wide));
+            heavy.map_or(normals, |height| log_sum(normals, height - power * half.ln_1p()))
         };
         flat(positions).chunks_exact(dim).map(log_density).collect()
     }

@@ -1,6 +1,6 @@
 use ububu_core::ndarray::Array2;
 use ububu_core::{Potential, Reference, Result, Stream, flat_mut, row, row_mut};
-use ububu_dynamics::metropolis::{Leapfrog, Move, States, Trajectory};
+use ububu_dynamics::metropolis::{Leapfrog, Move, Proposal, States, Trajectory};
 
 use crate::candidates::Candidates;
 use crate::couplings::{reflection_maximal, synchronous};
@@ -165,6 +165,9 @@ impl MetropolisPairs {
         }
         self.leapfrog.propose(&self.states, &self.trajectories, &self.momenta, potential)?;
         self.leapfrog.accept(&mut self.states, &self.uniforms);
+        if kind.proposal == Proposal::Hamiltonian {
+            self.leapfrog.retry(&mut self.states, &self.momenta, &self.uniforms, potential)?;
+        }
         for &pair in &self.meeting {
             self.met[pair] = [2 * pair, 2 * pair + 1]
                 .iter()

@@ -93,3 +93,58 @@ fn a_state_and_its_proposals_have_the_targets_mean_but_the_proposals_alone_do_no
         pairs.jump((&mixture, &reference), &[Pace::Together; PAIRS], &mut stream, &mut potential).unwrap();
     }
 }
+
+/// The target is a funnel: v ~ N(0, 1.5²) and x ~ N(0, e²ᵛ). The steps are far too long for its neck.
+#[test]
+fn retries_free_a_chain_from_a_neck_and_keep_the_target_but_plain_second_tries_do_not() {
+    let target = Density::new(2, |point, gradient| {
+        let (v, standard) = (point[0], point[1] / point[0].exp());
+        (gradient[0], gradient[1]) = (standard * standard - 1.0 - v / 2.25, -standard / v.exp());
+        -0.5 * standard * standard - v - v * v / 4.5
+    });
+    let (reference, mut stream) = (Reference::standard(2), Stream::from_seed(1));
+    let mut potential = Whitened::new(&target, &reference);
+    let mut starts = Array2::from_shape_simple_fn((2 * PAIRS, 2), || stream.normal());
+    for mut start in starts.rows_mut() {
+        start[0] *= 1.5;
+        start[1] *= f64::exp(start[0]);
+    }
+    let (kind, states) =
+        (Move::new(Proposal::Hamiltonian, 1.0), States::new(starts.clone(), &mut potential).unwrap());
+    let (mut pairs, mut plain) = (MetropolisPairs::new(states.clone()), MetropolisChains::new(states));
+    for _ in 0..20 {
+        pairs.step(&kind, &[Pace::Alone; PAIRS], &mut stream, &mut potential).unwrap();
+        let before = plain.states.energy.clone();
+        plain.step(|stream| kind.draw(stream), &mut stream, &mut potential).unwrap();
+        let mut second = MetropolisChains::new(plain.states.clone());
+        second
+            .step(|stream| Move { step_size: 0.25, ..kind }.draw(stream), &mut stream, &mut potential)
+            .unwrap();
+        for chain in 0..2 * PAIRS {
+            if plain.states.energy[chain] == before[chain] {
+                plain.states.copy_chain(chain, &second.states, chain);
+            }
+        }
+    }
+    let scale = |pair| pairs.state(pair, Side::Leader).0[0];
+    assert!(errors_off((0..PAIRS).map(scale), 0.0) < 4.0);
+    assert!(errors_off((0..PAIRS).map(|pair| f64::from(scale(pair) < -3.0)), 0.022_750_13) < 4.0);
+    assert!(errors_off(plain.states.position.column(0).iter().copied(), 0.0) > 6.0);
+    let deep = Vec::from_iter((0..PAIRS).filter(|&pair| (-3.5..-3.0).contains(&starts[(2 * pair, 0)])));
+    assert!(10 * deep.iter().filter(|&&pair| scale(pair) == starts[(2 * pair, 0)]).count() < deep.len());
+}
+
+/// The ratio of a wider normal's density to the proposals' has mean 1 only if they are drawn as they are weighed.
+#[test]
+fn heavy_proposals_have_the_density_that_is_claimed() {
+    let heavy = Mixture { has_heavy_tails: true, ..Mixture::default() };
+    for dim in [1, 4] {
+        let reference = Reference::standard(dim);
+        let draws = heavy.draw(&reference, 10 * PAIRS, &mut Stream::from_seed(1));
+        let errors = |claimed: &Mixture| {
+            let ratios = draws.rows().into_iter().zip(claimed.log_densities(&reference, &draws));
+            errors_off(ratios.map(|(z, own)| (-z.dot(&z) / 8.0 - own).exp() / 2f64.powi(dim as i32)), 1.0)
+        };
+        assert!(errors(&heavy) < 4.0 && errors(&Mixture::default()) > 6.0, "{dim}");
+    }
+}

@@ -10,6 +10,7 @@
 //! This is split HMC (Shahbaba, Lan, Johnson and Neal, 2014), with kicks that also make it exact where U is flat.
 
 mod chains;
+mod retry;
 
 use std::ops::Range;
 
@@ -102,6 +103,11 @@ impl Trajectory {
     /// Steps that each rotate N(0, I) by `angle`. The clip leaves that law's own gradient whole.
     fn rotating(angle: f64, steps: u32) -> Self {
         Self { step_size: angle.sin(), steps, kick: 2.0 * (0.5 * angle).tan(), clip: (2.0 / angle, 1.0) }
+    }
+
+    /// The same [rotation](Self::rotating), in `factor` times the steps.
+    fn refined(self, factor: u32) -> Self {
+        Self::rotating(2.0 * (0.5 * self.kick).atan() / f64::from(factor), self.steps * factor)
     }
 
     /// Randomised HMC's trajectory: untamed, with a geometric number of steps whose mean is at least 1.
