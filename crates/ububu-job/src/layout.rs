@@ -100,7 +100,7 @@ impl Display for Series<'_> {
             out,
             "… {name} has {count} elements, with means from {low} at {lowest} to {high} at {highest}"
         )?;
-        match ends(|quantity| quantity.sd).map(|[_, _, _, sd, ..]| sd) {
+        match ends(|quantity| quantity.sd).map(|[_, _, sd, ..]| sd) {
             [least, most] if !least.is_empty() && !most.is_empty() => {
                 write!(out, ", and sds from {least} to {most}")
             }

@@ -2,7 +2,8 @@
 //!
 //! A [`Hierarchy`] draws differences D₀, D₁, … whose means add up to the value wanted. A [`Telescope`] runs
 //! a number of independent *replicas* of each difference, chosen by a [`LevelLaw`] that has no deepest level,
-//! so its [`Sum`] is unbiased. Nothing here knows what a level is.
+//! so its [`Sum`] is unbiased. Nothing here knows what a level is. This is multilevel Monte Carlo (Giles, 2008) with the
+//! random levels of Rhee and Glynn (2015).
 //!
 //! ```
 //! use ububu_core::{Result, Stream};

@@ -86,7 +86,7 @@ impl Budget {
                 let size = least.max(3.0 * needed);
                 return stage(size, 1.0, true, size);
             }
-            let size = least.max(needed / 2.0);
+            let size = least.max(needed / 4.0);
             return stage(size, (size / (3.0 * needed)).min(0.4), false, (1.5 * needed).max(2.0 * least));
         };
         let weight = 1.0 - history.weight;

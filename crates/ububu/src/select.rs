@@ -53,12 +53,22 @@ pub(crate) fn objection_to_ububu(
     }
 }
 
-/// Whether a posterior with one mode, whose bulk is near a Gaussian, is worth a transport map for its tails' sake.
-pub(crate) fn needs_map(diagnostics: &Diagnostics, requested: Method, dim: usize, options: &Options) -> bool {
-    let objection = objection_to_ububu(diagnostics, requested, dim, options);
+/// Whether a posterior with one mode, whose bulk is near a Gaussian, is worth chains and a transport map for its tails' sake.
+pub(crate) fn needs_chains(
+    diagnostics: &Diagnostics,
+    requested: Method,
+    is_log_concave: bool,
+    options: &Options,
+) -> bool {
+    let (residual, total) =
+        (diagnostics.residual(), diagnostics.total_score_residual.unwrap_or(f64::INFINITY));
+    let (least, most) = options.scaled_residuals;
+    // Many coordinates that are each a little off have a scale in common, whose tails draws do not reach.
+    let has_scale = !is_log_concave && residual > options.nearly_gaussian && (least..most).contains(&total);
     requested == Method::Auto
         && diagnostics.modes == 1
-        && matches!(objection, Some(Diagnosis::HeavyTails | Diagnosis::FarFromGaussian))
+        && objection_to_unadjusted(diagnostics).is_none()
+        && (has_scale || residual > options.far_from_gaussian || has_heavy_tails(diagnostics, options))
 }
 
 /// What a pilot of Metropolis chains showed.
@@ -125,7 +135,9 @@ pub(crate) struct Attempt {
 pub(crate) fn is_close(diagnostics: &Diagnostics, options: &Options) -> bool {
     let acceptance = diagnostics.independent_acceptance;
     // A force as large as the position shows tails that proposals miss, however often they are accepted.
-    let has_like_tails = diagnostics.score_residual.is_some_and(|residual| residual < 1.0);
+    // So does mass along a ray, which the chains behind both figures may never have reached.
+    let has_like_tails = diagnostics.score_residual.is_some_and(|residual| residual < 1.0)
+        && diagnostics.tail_excess < options.far_from_gaussian;
     diagnostics.separate_modes == 0
         && has_like_tails
         && acceptance.is_some_and(|acceptance| acceptance > options.close_acceptance)
@@ -155,7 +167,7 @@ pub(crate) fn next_method(requested: Method, choices: [Method; 2], attempts: &[A
     }
 }
 
-/// What the result says of the transport map, of separate modes, and of why `method` runs after these `attempts`.
+/// What the result says of the transport map, of separate modes, and of why `method` follows some failed `attempts`.
 pub(crate) fn notes(
     (requested, method): (Method, Method),
     attempts: &[Attempt],
@@ -163,17 +175,12 @@ pub(crate) fn notes(
     written: Written,
 ) -> Vec<String> {
     let failed = attempts.iter().find(|attempt| !matches!(attempt.diagnosis, Diagnosis::Disagreement { .. }));
-    let reason = match failed {
-        Some(attempt) => attempt.diagnosis.cause(written),
-        None if diagnostics.separate_modes > 0 => "it can jump between modes".into(),
-        None if method.is_metropolis() => "the fitted approximation is close to the posterior".into(),
-        None => "the posterior is smooth, and chains on shared noise come together quickly".into(),
-    };
     let modes = (diagnostics.separate_modes > 0).then(|| {
         let count = diagnostics.modes;
         format!("the posterior has {count} modes that matter, which the estimates weigh. The search cannot rule out more")
     });
-    let choice = (requested == Method::Auto).then(|| format!("using {method}: {reason}"));
+    let choice = failed.filter(|_| requested == Method::Auto);
+    let choice = choice.map(|attempt| format!("using {method}: {}", attempt.diagnosis.cause(written)));
     [choice, transport_note(diagnostics, written), modes].into_iter().flatten().collect()
 }
 
@@ -268,6 +275,27 @@ mod tests {
         ] {
             let found = objection_to_ububu(&diagnostics, requested, dim, &Options::default());
             assert_eq!(found, expected, "{diagnostics:?}");
+        }
+    }
+
+    #[test]
+    fn chains_for_the_tails_must_pay() {
+        let off =
+            |total| Diagnostics { score_residual: Some(0.2), total_score_residual: Some(total), ..easy() };
+        for (diagnostics, requested, is_log_concave, expected) in [
+            (off(0.3), Auto, false, false),
+            (off(0.5), Auto, false, true),
+            (off(0.5), Auto, true, false),
+            (off(0.5), Ububu, false, false),
+            (off(5.0), Auto, false, false),
+            (Diagnostics { tail_excess: 0.6, ..easy() }, Auto, false, true),
+            (Diagnostics { density_tail_index: Some(5.0), ..easy() }, Auto, false, true),
+        ] {
+            assert_eq!(
+                needs_chains(&diagnostics, requested, is_log_concave, &Options::default()),
+                expected,
+                "{diagnostics:?}"
+            );
         }
     }
 

@@ -17,7 +17,7 @@ fn the_table_goes_to_standard_output_and_the_notes_to_standard_error() {
     for part in [
         "600 rows",
         "age ~ normal(0, 0.1686)",
-        "MC error",
+        "Monte Carlo error",
         "95% posterior interval",
         "region[west]",
         "seed 1",
@@ -25,6 +25,7 @@ fn the_table_goes_to_standard_output_and_the_notes_to_standard_error() {
         assert!(text(&output.stdout).contains(part), "{}", text(&output.stdout));
     }
     assert!(text(&output.stderr).starts_with("note: the event is default = yes\n"));
+    assert!(!text(&output.stderr).contains("chains") && !text(&output.stdout).contains('±'));
     let report: ububu_job::Report = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert_eq!(format!("{report}\n"), text(&output.stdout));
 }

@@ -41,6 +41,6 @@ fn the_job_files_run() {
     for job in blocks("docs/files.md", "toml") {
         let folder = Folder::new();
         folder.write("job.toml", job);
-        assert!(folder.run("ububu run job.toml", 0).0.contains("MC error"));
+        assert!(folder.run("ububu run job.toml", 0).0.contains("Monte Carlo error"));
     }
 }

@@ -63,7 +63,7 @@ fn an_odds_ratio_keeps_its_lower_end() {
     let (table, _, result) = run(&fit, &["odds = exp(x)"], 1);
     assert_quantiles(&result, "odds", exact);
     let printed = words(&table, "odds");
-    for (word, exact) in [printed[5], printed[4], printed[7]].into_iter().zip(exact) {
+    for (word, exact) in [printed[3], printed[2], printed[5]].into_iter().zip(exact) {
         assert!((word.parse::<f64>().unwrap() / exact - 1.0).abs() < 0.1, "{table}");
     }
     let (odds, x) = (figures(&result, "odds"), figures(&result, "x"));
@@ -110,8 +110,8 @@ fn a_constant_up_to_rounding_costs_nothing() {
 fn probabilities_counts_and_atoms_keep_their_form() {
     let estimates = ["p = x[1] > 1", "count = (x[1] > 0) + (x[2] > 0)", "part = abs(x[1] - 1) + (x[1] - 1)"];
     let (table, _, result) = run(NORMALS, &estimates, 1);
-    assert_eq!(words(&table, "p").len(), 3, "{table}");
-    assert_eq!(words(&table, "count")[4..8], ["1", "0", "to", "2"]);
+    assert_eq!(words(&table, "p").len(), 2, "{table}");
+    assert_eq!(words(&table, "count")[2..6], ["1", "0", "to", "2"]);
     assert_quantiles(&result, "count", [0.0, 1.0, 2.0]);
     assert_quantiles(&result, "part", [0.0, 0.0, 2.0 * 0.959_964]);
 }

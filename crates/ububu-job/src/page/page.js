@@ -2,8 +2,8 @@
 (() => {
   const PAGE_SIZE = 50;
   const data = JSON.parse(byId("data").textContent);
-  const rows = data.rows.map(([name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors]) => (
-    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileErrors, key: name.toLowerCase(), series: "" }
+  const rows = data.rows.map(([name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileError]) => (
+    { name, mean, sd, median, low, high, error, meanLow, meanHigh, draws, quantileError, key: name.toLowerCase(), series: "" }
   ));
   data.series.forEach(([series, places]) => places.forEach((place) => Object.assign(rows[place], { series })));
   const histograms = new Map(data.histograms.map(([name, low, high, heights]) => [name, { low, high, heights }]));
@@ -15,7 +15,7 @@
   function tableRow(row) {
     const draws = row.draws && (row.draws < 1e9 ? grouped(Number(row.draws)) : "over 10⁹");
     const posterior = [row.mean, row.sd, row.median, range(row.low, row.high)];
-    const noise = [row.error, range(row.meanLow, row.meanHigh), draws, row.quantileErrors];
+    const noise = [row.error, range(row.meanLow, row.meanHigh), draws, row.quantileError];
     return html("tr", {},
       html("th", { scope: "row" }, row.name),
       ...posterior.map((text) => html("td", {}, text)),
@@ -89,7 +89,7 @@
     headers.forEach((other) => other.setAttribute("aria-sort", other === header ? direction : "none"));
     const sign = { ascending: 1, descending: -1, none: 0 }[direction];
     const column = header.dataset.sort;
-    const key = (row) => (column === "name" ? row.name : parseFloat(row[column].replace("± ", "")) || 0);
+    const key = (row) => (column === "name" ? row.name : parseFloat(row[column]) || 0);
     const compare = column === "name" ? new Intl.Collator("en", { numeric: true }).compare : (a, b) => a - b;
     const keyed = rows.map((row) => ({ row, key: key(row), blank: row[column] === "" }));
     if (sign) keyed.sort((a, b) => a.blank - b.blank || sign * compare(a.key, b.key));

@@ -76,8 +76,8 @@ fn row(quantity: &Quantity) -> [String; 11] {
     let [ci_low, ci_high] = [quantity.ci_low, quantity.ci_high]
         .map(|end| if quantity.mean_trusted { quantity.round_by_error(end) } else { String::new() });
     let draws = quantity.ess.map(|draws| format!("{draws:.1e}")).unwrap_or_default();
-    let (error, quantile_errors) = (quantity.rounded_error(), quantity.rounded_quantile_errors());
-    [quantity.name.clone(), mean, sd, median, low, high, error, ci_low, ci_high, draws, quantile_errors]
+    let (error, quantile_error) = (quantity.rounded_error(), quantity.rounded_quantile_error());
+    [quantity.name.clone(), mean, sd, median, low, high, error, ci_low, ci_high, draws, quantile_error]
 }
 
 /// The bins' heights, in percent of the tallest. An estimated mass may be below zero, and is drawn as zero.

@@ -199,7 +199,10 @@ class Result(Mapping[str, Quantity]):
 
     def _repr_html_(self) -> str:
         count, interval = len(self), f"{100 * self._interval:g}% posterior interval"
-        rows = [_row("th", ["", "mean", "± MC error", "posterior sd", "median", interval, "their MC errors"])]
+        rows = [
+            '<tr><td colspan="5"></td><th colspan="3">Monte Carlo error of the</th></tr>',
+            _row("th", ["", "mean", "posterior sd", "median", interval, "mean", "sd", "quantiles"]),
+        ]
         ends = [*range(_ROWS // 2), *range(count - _ROWS // 2, count)]
         for index in range(count) if count <= _ROWS else ends:
             if count > _ROWS and index == count - _ROWS // 2:

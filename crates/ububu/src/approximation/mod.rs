@@ -17,7 +17,7 @@ mod tails;
 mod transport;
 
 pub(crate) use laplace::Mode;
-pub(crate) use refit::{leading_directions, score_residual};
+pub(crate) use refit::{leading_directions, score_residual, total_score_residual};
 pub(crate) use transport::Mapped;
 use ububu_core::{Reference, Result, require};
 use ububu_dynamics::metropolis::{Move, States};

@@ -3,7 +3,7 @@
 //! The covariance M solves M Cov(∇U) M = Cov(z), which minimises Fisher's divergence, as
 //! nuts-rs's adaptation does. It is exact for a Gaussian target from any sample, however small or misplaced.
 
-use ndarray::{Array2, ArrayRef2, Axis, s};
+use ndarray::{Array1, Array2, ArrayRef2, Axis, s};
 use ububu_core::Reference;
 use ububu_core::linalg::{cholesky, invert_lower, map_eigenvalues, product, symmetric_eigen};
 use ububu_dynamics::metropolis::States;
@@ -17,13 +17,23 @@ const LEAST_SIGNAL: f64 = 0.3;
 /// Budget: the directions that one fit may add to the low-rank term, and the power iterations that find them.
 const MOST_DIRECTIONS: usize = 8;
 
-/// How far a whitened sample is from N(0, I): the mean size of the force ∇U − z in the worst
-/// coordinate. It is infinite if a point lies outside the support.
-pub(crate) fn score_residual(sample: &States) -> f64 {
+/// How far a whitened sample is from N(0, I): the mean size of the force ∇U − z in each coordinate. They are infinite if
+/// a point lies outside the support.
+fn score_residuals(sample: &States) -> Array1<f64> {
     if sample.energy.contains(&f64::INFINITY) {
-        return f64::INFINITY;
+        return Array1::from_elem(sample.position.ncols(), f64::INFINITY);
     }
-    largest((&sample.gradient - &sample.position).abs().sum_axis(Axis(0))) / sample.energy.len() as f64
+    (&sample.gradient - &sample.position).abs().sum_axis(Axis(0)) / sample.energy.len() as f64
+}
+
+/// That of the worst coordinate.
+pub(crate) fn score_residual(sample: &States) -> f64 {
+    largest(score_residuals(sample))
+}
+
+/// The root of the sum of their squares.
+pub(crate) fn total_score_residual(sample: &States) -> f64 {
+    score_residuals(sample).pow2().sum().sqrt()
 }
 
 /// A correction to a reference.

@@ -22,7 +22,7 @@ pub(crate) enum Diagnosis {
         "`{name}` seems to have no variance: far out along it the density hardly falls (its tail index is {index:.1})"
     )]
     NoVariance { name: String, index: f64 },
-    #[error("the density has heavy tails, in which chains on shared noise drift apart")]
+    #[error("the posterior has heavy tails")]
     HeavyTails,
     #[error("the posterior is far from any Gaussian")]
     FarFromGaussian,

@@ -48,6 +48,8 @@ pub struct Diagnostics {
     pub score_residual: Option<f64>,
     /// The same, three sds out.
     pub wide_score_residual: Option<f64>,
+    /// At typical points, the root of the sum of its squares over all the coordinates.
+    pub total_score_residual: Option<f64>,
     /// By what share the mass along some ray would raise a variance above the Gaussian's.
     pub tail_excess: f64,
     /// The rate, in whitened time, at which shared noise shrinks the squared distance between two Langevin chains.

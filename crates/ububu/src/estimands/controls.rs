@@ -1,4 +1,4 @@
-//! Functions of a state and its gradient whose posterior means are zero.
+//! Control variates: functions of a state and its gradient whose posterior means are zero (Mira, Solgi and Imparato, 2013).
 //!
 //! Integration by parts shows that φ·∇U − div φ has mean zero for any field φ. Let u = a·z be a quantity's
 //! linearisation and w = a·∇U. The fields a, ua and u²a give w, uw − 1 and u²w − 2u. On the reference Gaussian w = u,

@@ -139,16 +139,20 @@ impl Pairing {
         // A u that is far from normal would put the nodes amiss.
         let misfit = scores.iter().zip(ranks).map(|(u, rank)| (u - rank).abs()).sum::<f64>() / size;
         let reach = scores[scores.len() - 1].min(-scores[0]);
-        (remainder < 1.0 && misfit < MOST_MISFIT && reach > LEAST_REACH).then_some(Self { scores, remainder })
+        // A model with very many quantities has a small sample, and one that fails by chance holds up the whole run.
+        let most_misfit = MOST_MISFIT * (USUAL_SIZE / size).sqrt().max(1.0);
+        let least_reach = Normal::standard().inverse_cdf(BY_CHANCE.powf(1.0 / size.min(USUAL_SIZE)));
+        (remainder < 1.0 && misfit < most_misfit && reach > least_reach).then_some(Self { scores, remainder })
     }
 }
 
 /// φ(z) / p(1 − p) at the 2.5% point.
 const OUTER_HAZARD: f64 = 2.4;
-/// 128 normal draws lie further than this from their normal scores on average, or fail to reach this far to one side,
-/// less than once in a million times.
+/// A sample of the usual size lies this far from its normal scores on average, or fails to reach a given point on one
+/// side, with about this chance.
+const USUAL_SIZE: f64 = 128.0;
 const MOST_MISFIT: f64 = 0.5;
-const LEAST_REACH: f64 = 1.2;
+const BY_CHANCE: f64 = 1e-8;
 
 /// Blom's scores for the order statistics of a sample.
 pub(super) fn rank_scores(size: usize) -> Vec<f64> {

@@ -9,6 +9,10 @@ const END: usize = 15;
 /// A longer cell overruns its column. Padding to 65,536 would panic.
 const WIDEST: usize = 200;
 
+/// The first column of Monte Carlo errors, and the further space before it.
+const FIRST_ERROR: usize = 5;
+const GAP: &str = "    ";
+
 /// The table of estimates and a line on the run, without the messages. Of more than 1,000 quantities it shows
 /// the first and last 15.
 impl fmt::Display for Estimates {
@@ -26,22 +30,31 @@ impl Estimates {
         lines: &[String],
     ) -> fmt::Result {
         let interval = format!("{}% posterior interval", (self.interval * 1e8).round() / 1e6);
-        let header = ["", "mean", "± MC error", "posterior sd", "median", &interval, "their MC errors"]
-            .map(String::from);
+        let header =
+            ["", "mean", "posterior sd", "median", &interval, "mean", "sd", "quantiles"].map(String::from);
         let count = quantities.len();
         let hidden = if count > LONG { END..count - END } else { 0..0 };
         let shown = quantities[..hidden.start].iter().chain(&quantities[hidden.end..]).copied();
         let rows: Vec<_> = std::iter::once(header).chain(shown.map(Quantity::cells)).collect();
-        let widths: [usize; 7] = std::array::from_fn(|column| {
+        let widths: [usize; 8] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST)
         });
         if !self.quantities.is_empty() {
-            for (line, [name, mean, error, rest @ ..]) in rows.iter().enumerate() {
+            // Set apart, and under a heading of their own, they are not taken for the posterior's spread.
+            let before = widths[..FIRST_ERROR].iter().map(|width| width + 2).sum::<usize>() + GAP.len();
+            writeln!(formatter, "{:before$}Monte Carlo error of the", "")?;
+            for (line, [name, rest @ ..]) in rows.iter().enumerate() {
                 if line == END + 1 && !hidden.is_empty() {
                     writeln!(formatter, "… {} more quantities, which the JSON result holds", hidden.len())?;
                 }
-                let mut text = format!("{name:<0$}  {mean:>1$} {error:<2$}", widths[0], widths[1], widths[2]);
-                text.extend(rest.iter().zip(&widths[3..]).map(|(cell, width)| format!("  {cell:>width$}")));
+                let mut text = format!("{name:<0$}", widths[0]);
+                for (column, cell) in (1..).zip(rest) {
+                    text += &format!(
+                        "{}  {cell:>1$}",
+                        if column == FIRST_ERROR { GAP } else { "" },
+                        widths[column]
+                    );
+                }
                 writeln!(formatter, "{}", text.trim_end())?;
             }
             lines.iter().try_for_each(|line| writeln!(formatter, "{line}"))?;
@@ -53,12 +66,11 @@ impl Estimates {
         if let Some(draws) = &self.draw_report {
             writeln!(formatter, "{draws}")?;
         }
-        let Self { method, replicas, gradient_evaluations, seconds, seed, .. } = self;
-        let outcome =
-            if self.quantities.is_empty() { "no estimate".into() } else { format!("{replicas} replicas") };
+        let Self { method, gradient_evaluations, seconds, seed, .. } = self;
+        let outcome = if self.quantities.is_empty() { "no estimate: " } else { "" };
         write!(
             formatter,
-            "{method}: {outcome}, {gradient_evaluations} gradients, {seconds:.3} s, seed {seed}"
+            "{outcome}{seconds:.3} s, {gradient_evaluations} gradients, method {method}, seed {seed}"
         )
     }
 
@@ -95,31 +107,50 @@ impl Quantity {
         cells
     }
 
-    /// The Monte Carlo errors of the median and of the ends of the posterior interval, as the table shows them. It is
+    /// The largest Monte Carlo error of the median and the ends of the posterior interval, as the table shows it. It is
     /// empty where the table shows no quantiles, or they have no errors.
-    pub fn rounded_quantile_errors(&self) -> String {
-        let errors: Option<Vec<_>> = [self.median_se, self.q_low_se, self.q_high_se].into_iter().collect();
-        let errors = errors.filter(|_| !self.is_probability && !self.is_constant()).unwrap_or_default();
-        Vec::from_iter(errors.into_iter().map(|error| rounded(error, error, 1))).join(", ")
+    pub fn rounded_quantile_error(&self) -> String {
+        let largest = [self.median_se, self.q_low_se, self.q_high_se].into_iter().flatten().reduce(f64::max);
+        let largest = largest.filter(|_| !self.is_probability && !self.is_constant());
+        largest.map(|error| rounded(error, error, 1)).unwrap_or_default()
     }
 
     /// The mean's error as the table shows it, or why it has none.
     pub fn rounded_error(&self) -> String {
         match (self.is_constant(), self.mean_trusted) {
-            (false, _) => format!("± {}", self.rounded()[1]),
+            (false, _) => self.rounded()[1].clone(),
             (true, true) => "constant".into(),
             (true, false) => "never varied".into(),
         }
     }
 
+    fn rounded_sd_error(&self) -> String {
+        rounded(self.sd_se, self.sd_se, 2) + if self.sd_trusted { "" } else { "?" }
+    }
+
     /// Its row of the table, from its name on.
-    pub fn cells(&self) -> [String; 7] {
-        let [mean, _, sd, median, low, high] = self.rounded();
+    pub fn cells(&self) -> [String; 8] {
+        let [mean, error, sd, median, low, high] = self.rounded();
         let interval =
             if low.is_empty() || high.is_empty() { String::new() } else { format!("{low} to {high}") };
+        let sd_error = if sd.is_empty() { String::new() } else { self.rounded_sd_error() };
+        let sd = if self.is_constant() { self.rounded_error() } else { sd };
         // A name is the user's text, and must not drive the terminal.
         let name = self.name.replace(char::is_control, "\u{fffd}");
-        [name, mean, self.rounded_error(), sd, median, interval, self.rounded_quantile_errors()]
+        [name, mean, sd, median, interval, error, sd_error, self.rounded_quantile_error()]
+    }
+
+    /// Says, with the table's own figures, that it reached only this `precision`.
+    pub(super) fn shortfall(&self, precision: f64) -> String {
+        let (name, precision) = (&self.name, rounded(precision, precision, 3));
+        let (summary, error) = match self.sd_trusted && !self.is_probability && self.sd_se > self.se {
+            _ if !self.mean_trusted => return format!("the quantiles of `{name}` reached only {precision}"),
+            true => ("sd", self.rounded_sd_error()),
+            false => ("mean", self.rounded_error()),
+        };
+        format!(
+            "the Monte Carlo error of the {summary} of `{name}` is {error}, which is {precision} posterior sds"
+        )
     }
 
     fn is_constant(&self) -> bool {

@@ -159,13 +159,10 @@ impl Estimates {
         if let Some(Goal::Precision(precision)) = goal
             && worst.0 > precision
         {
-            let (error, name) = (worst.0, &quantities[worst.1].name);
-            self.messages.push(match quantities[worst.1].mean_trusted {
-                true => format!(
-                    "precision {precision} was missed: `{name}` has an error of {error:.3e} posterior sds"
-                ),
-                false => format!("precision {precision} was missed: `{name}` reached {error:.3e}"),
-            });
+            self.messages.push(format!(
+                "precision {precision} was missed: {}",
+                quantities[worst.1].shortfall(worst.0)
+            ));
         }
         (self.quantities, self.histograms) = (quantities, histograms);
         Ok(())

@@ -19,7 +19,9 @@ use ububu_coupling::Mixture;
 use ububu_dynamics::metropolis::{Move, States};
 use ububu_transport::{Layer, Transport};
 
-use crate::approximation::{Approximation, Mapped, Mode, central_energy, score_residual};
+use crate::approximation::{
+    Approximation, Mapped, Mode, central_energy, score_residual, total_score_residual,
+};
 use crate::diagnostics::{Audit, Contraction, Diagnosis, Diagnostics};
 use crate::estimands::Estimands;
 use crate::methods::metropolis::{Features, Mixing};
@@ -72,14 +74,15 @@ impl WarmUp {
         let is_drawn = found.as_ref().is_some_and(|found| found.chains.is_none());
         let warm_up = Self::conclude(tuner, mode.clone(), found, None, diagnostics)?;
         // Draws show only the bulk. The checks may since have found tails that are far from a Gaussian's.
-        if is_drawn
-            && select::needs_map(diagnostics, tuner.requested, tuner.model.dim(), tuner.options)
-            && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
-        {
-            *diagnostics = Diagnostics::default();
-            return Self::under_map(tuner, mapped, mode.as_ref(), diagnostics);
+        let is_log_concave = tuner.model.target.is_log_concave();
+        if !is_drawn || !select::needs_chains(diagnostics, tuner.requested, is_log_concave, tuner.options) {
+            return Ok(warm_up);
         }
-        Ok(warm_up)
+        *diagnostics = Diagnostics::default();
+        match tuner.fit_transport(&initial, mode.as_ref())? {
+            Some(mapped) => Self::under_map(tuner, mapped, mode.as_ref(), diagnostics),
+            None => Self::conclude(tuner, mode, None, None, diagnostics),
+        }
     }
 
     fn under_map(
@@ -171,6 +174,7 @@ impl WarmUp {
             tuner.find_poles(&reference, &sample, &mut estimands)?;
         }
         tuner.require_hope(diagnostics)?;
+        mixture.has_heavy_tails = select::has_heavy_tails(diagnostics, options);
         if select::is_close(diagnostics, options) {
             mixture.tails = tuner.crowded_tails(&reference, &estimands)?;
         }
@@ -232,6 +236,7 @@ impl Tuner<'_> {
             let Approximation { reference, sample, .. } = &approximation;
             diagnostics.spreading = approximation.spreading;
             diagnostics.score_residual = finite(score_residual(sample));
+            diagnostics.total_score_residual = finite(total_score_residual(sample));
             self.require_hope(diagnostics)?;
 
             let wide = with_opposites(&self.draw("wide points", FEW_POINTS, options.wide_spread));

@@ -105,6 +105,10 @@ options! {
     nearly_gaussian: f64 = 0.12,
     /// Above this score residual the levels' differences have long tails, and coupled HMC is quicker. Fitted.
     far_from_gaussian: f64 = 0.45,
+    /// Between these total score residuals, a map and independent proposals are quicker than UBUBU. The first is fitted,
+    /// between small linear regressions (0.3) and a logistic one with correlated slopes (0.5). Beyond the second nearly
+    /// every proposal is refused.
+    scaled_residuals: (f64, f64) = (0.37, 1.8),
     /// Independent proposals that are accepted this often make a pair meet sooner than local moves could.
     close_acceptance: f64 = 0.5,
     /// The gradients' time that UBUBU takes for an effective sample, once its finer levels matter. Fitted.

@@ -96,25 +96,10 @@ fn the_table_rounds_a_mean_by_its_error() {
     let mut estimates = Estimator::new(&standard_normal(1)).seed(1).run().unwrap();
     let x = &mut estimates.quantities[0];
     (x.name, x.mean, x.se, x.sd, x.sd_trusted) = ("a\u{1b}b".into(), 1.23456, 0.01234, 0.98765, false);
+    x.sd_se = 0.00456;
     (x.q_low, x.median, x.q_high) = (Some(-0.001), Some(1.2), Some(3.456));
     (x.q_low_se, x.median_se, x.q_high_se) = (Some(0.02), Some(0.0071), Some(0.13));
     let table = estimates.to_string();
-    let words: Vec<_> = table.lines().nth(1).unwrap().split_whitespace().collect();
-    assert_eq!(
-        words,
-        [
-            "a\u{fffd}b",
-            "1.235",
-            "±",
-            "0.012",
-            "0.988?",
-            "1.200",
-            "0.00",
-            "to",
-            "3.5",
-            "0.007,",
-            "0.02,",
-            "0.1"
-        ]
-    );
+    let words = Vec::from_iter(table.lines().nth(2).unwrap().split_whitespace());
+    assert_eq!(words.join(" "), "a\u{fffd}b 1.235 0.988? 1.200 0.00 to 3.5 0.012 0.0046? 0.1");
 }

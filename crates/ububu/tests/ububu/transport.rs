@@ -1,6 +1,8 @@
 //! Funnels, which need a transport map.
 
 use statrs::distribution::{ContinuousCDF, Normal};
+use ububu::base::linalg::{cholesky, invert_lower};
+use ububu::base::ndarray::{Array2, aview1};
 use ububu::{Density, Estimates, Estimator, Method, Status, Target, TestFunction};
 
 use crate::{answer, errors_off, is_right, moments, timeless};
@@ -239,4 +241,58 @@ fn a_map_is_stored_and_the_threads_change_no_bit() {
     let plan = ububu::Plan::open(&plan).unwrap();
     assert!(!plan.transport.is_identity());
     assert_eq!(whole.quantities, estimator.run_plan(&plan).unwrap().quantities);
+}
+
+/// Noisy observations of white noise that is blurred over a length ℓ ~ lognormal(0, 0.3), as a Gaussian process is written
+/// in its non-centred form. The first coordinate is ln ℓ. No few powers of ℓ give the others' precision.
+#[test]
+fn a_length_scale_is_followed_and_right() {
+    const Y: [f64; 8] = [1.2, 2.0, 1.1, -0.6, -1.9, -1.2, 0.3, 0.9];
+    const NOISE: f64 = 0.1;
+    let squared_gaps =
+        |u: f64| Array2::from_shape_fn((8, 8), |(i, j)| (i.abs_diff(j) as f64 / u.exp()).powi(2));
+    let blur = |u: f64| squared_gaps(u).mapv(|gap| (-0.5 * gap).exp());
+    let target = Density::new(9, |x, gradient| {
+        let (weights, noise) = (blur(x[0]), aview1(&x[1..]));
+        let pulls = (&aview1(&Y) - weights.dot(&noise)) / NOISE.powi(2);
+        gradient[0] = pulls.dot(&(&weights * squared_gaps(x[0])).dot(&noise)) - x[0] / 0.09;
+        gradient[1..].copy_from_slice(&(weights.dot(&pulls) - noise).to_vec());
+        -0.5 * (NOISE.powi(2) * pulls.dot(&pulls) + noise.dot(&noise) + x[0] * x[0] / 0.09)
+    });
+    let truth = moments(-150..150, |u| {
+        let factor = cholesky(&(blur(u).dot(&blur(u)) + Array2::<f64>::eye(8) * NOISE.powi(2))).unwrap();
+        -0.5 * (invert_lower(&factor).dot(&aview1(&Y)).pow2().sum() + u * u / 0.09) - factor.diag().ln().sum()
+    });
+    for seed in 1..=4 {
+        let result = answer(Estimator::new(&target).seed(seed));
+        assert!(is_right(&result.quantities[0], truth), "{result}");
+        assert!(!is_right(&result.quantities[0], (truth.0 + 0.1 * truth.1, truth.1)), "{result}");
+        assert!(result.diagnostics.unwrap().independent_acceptance.unwrap() > 0.5, "{seed}");
+    }
+}
+
+/// A narrow core at 1.6, on a standard normal base with 16% of the mass. With these seeds the chains that fit the map never
+/// leave the core, so independent proposals seem perfect.
+#[test]
+fn a_wide_base_that_the_map_missed_is_weighed() {
+    let (weight, width, centre) = (0.84f64, 0.3f64, 1.6f64);
+    let target = Density::new(2, |x, gradient| {
+        let base = (1.0 - weight).ln() - 0.5 * (x[0] * x[0] + x[1] * x[1]);
+        let core =
+            weight.ln() - 2.0 * width.ln() - 0.5 * ((x[0] - centre).powi(2) + x[1] * x[1]) / (width * width);
+        let top = base.max(core);
+        let value = top + ((base - top).exp() + (core - top).exp()).ln();
+        let (in_base, in_core) = ((base - value).exp(), (core - value).exp());
+        gradient[0] = -in_base * x[0] - in_core * (x[0] - centre) / (width * width);
+        gradient[1] = -in_base * x[1] - in_core * x[1] / (width * width);
+        value
+    });
+    for seed in [71, 281, 656] {
+        let result = answer(Estimator::new(&target).precision(0.05).seed(seed));
+        let first = &result.quantities[0];
+        assert!(
+            (first.mean - weight * centre).abs() < 4.0 * first.se && centre - first.mean > 4.0 * first.se,
+            "{result}"
+        );
+    }
 }

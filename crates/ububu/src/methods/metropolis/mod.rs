@@ -1,4 +1,6 @@
 //! Pairs of Metropolis-adjusted chains that meet: coupled independent Metropolis, HMC, MALA and random walks.
+//!
+//! Their meeting times remove the bias of burn-in (Jacob, O'Leary and Atchadé, 2020; for HMC, Heng and Jacob, 2019).
 
 mod chains;
 mod cost;

@@ -15,6 +15,8 @@ use crate::{Method, Metropolis, Plan, Sampler};
 
 /// Budget: the pairs that time meetings from wide starts, and then half as many that measure the variance.
 pub(crate) const PILOT_PAIRS: u64 = 64;
+/// Budget: a run that is forecast to take this many pilots can afford a second one.
+const DEAR_RUN: f64 = 50.0;
 /// Budget: a chain that is slow to forget its state may take this many times as long as that to meet another.
 const MOST_MEMORIES: f64 = 60.0;
 /// Budget: the steps of a trajectory where there are separate modes. Jumps do the work, and one whitening suits few of them.
@@ -72,18 +74,28 @@ pub(crate) fn plan(
         None => timed.samples.max(2 * points),
     };
     let short = with_states(shortest);
-    let sum = tuner.pilot(
-        &Sampler::Metropolis(short.clone()),
-        warm_up.setting(tuner, &estimands),
-        &[PILOT_PAIRS / 2],
-    )?;
     let states = short.states() as f64;
+    let pilot = || -> Result<_> {
+        let sum = tuner.pilot(
+            &Sampler::Metropolis(short.clone()),
+            warm_up.setting(tuner, &estimands),
+            &[PILOT_PAIRS / 2],
+        )?;
+        let variance =
+            largest(estimands.squared_errors(&sum, short.states())) * sum.effective_size() * states;
+        Ok((variance, Meetings::of(&sum)))
+    };
+    let (mut variance, meetings) = pilot()?;
+    // One outlier in so few pairs can order a run many times too long, so a second pilot must agree.
+    if variance / tuner.precision().powi(2) > DEAR_RUN * states * (PILOT_PAIRS / 2) as f64 {
+        variance = variance.min(2.0 * pilot()?.0);
+    }
     let needs = Needs {
-        variance: (largest(estimands.squared_errors(&sum, short.states())) * sum.effective_size() * states)
-            .max(estimands.quantile_variance(kernel.uses_gradient_controls)),
+        variance: variance.max(estimands.quantile_variance(kernel.uses_gradient_controls)),
         least_states: tuner.least_states(warm_up, is_close && kernel.uses_gradient_controls),
         shortest: states,
-        longest: 10.0 * states,
+        // Replicas with no burn-in gain little from their length.
+        longest: if is_close { 4.0 } else { 10.0 } * states,
     };
     let allocation = tuner.allocate(needs, &estimands);
     let mut main = Metropolis {
@@ -93,7 +105,7 @@ pub(crate) fn plan(
     main.schedule.patience = tuner.patience_for(allocation.replicas, main.schedule.patience);
 
     // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
-    let (meetings, stuck_mass) = (Meetings::of(&sum), tuner.stuck_mass(warm_up, &kernel.moves)?);
+    let stuck_mass = tuner.stuck_mass(warm_up, &kernel.moves)?;
     let signs = MeetingSigns {
         median_time: meetings.quantile(0.5),
         burn_in: timed.burn_in,
@@ -231,16 +243,20 @@ impl Tuner<'_> {
     /// The states that a run must average, whatever the precision.
     fn least_states(&self, warm_up: &WarmUp, is_controlled: bool) -> f64 {
         let (estimands, plain) = (&warm_up.estimands, self.states_for_quantiles(1.0));
-        if estimands.kinds[..self.model.own_quantities()].contains(&Kind::HeavyTailed) {
+        // As in UBUBU, whose states are worth half as much.
+        let for_tail = |residual: f64| 0.5 * self.options.tail_states * residual.powi(2);
+        let usual = if estimands.kinds[..self.model.own_quantities()].contains(&Kind::HeavyTailed) {
             // The mean of a heavy tail needs many states there before its interval holds.
             if warm_up.mixture.tails.is_empty() { 2.0 * plain } else { plain }
         } else if is_controlled {
-            // As in UBUBU, whose states are worth half as much.
-            let for_tail = 0.5 * self.options.tail_states * warm_up.diagnostics.residual().powi(2);
-            for_tail.max(self.states_for_quantiles(estimands.uncontrolled())).min(plain)
+            for_tail(warm_up.diagnostics.residual())
+                .max(self.states_for_quantiles(estimands.uncontrolled()))
+                .min(plain)
         } else {
             plain
-        }
+        };
+        // A short run may never enter a wide base that the warm-up's chains missed, and its errors would not show that.
+        usual.max(for_tail(warm_up.diagnostics.tail_excess.min(self.options.far_from_gaussian)))
     }
 
     /// The patience for a run of about `forecast` pairs, since the slowest of many pairs is slower.

@@ -1,4 +1,6 @@
 //! UBUBU: unadjusted kinetic Langevin chains at random step sizes, with exact or inexact gradients.
+//!
+//! This is multilevel Monte Carlo over the step size, as in Chada, Leimkuhler, Paulin and Whalley (2023).
 
 mod chains;
 pub(crate) mod gradients;
