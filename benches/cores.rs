@@ -4,6 +4,7 @@ use clap::Parser;
 use rayon::prelude::*;
 use ububu::mlmc::Scheduler;
 use ububu::{ModelError, Settings, Target};
+use ububu_benches::corpus::textbook_model;
 use ububu_benches::problems::LOGISTIC;
 use ububu_benches::replay::{Costs, makespan};
 use ububu_models::examples::LogGamma;
@@ -35,16 +36,17 @@ struct Options {
 
 fn main() -> Result<(), ModelError> {
     let options = Options::parse();
-    println!("{} cores; the target is an efficiency of 85%.\n", options.cores);
+    println!("{} cores.\n", options.cores);
     println!(
         "| model | block, ms | folding, µs | seconds | efficiency | worst seed | lost to tuning | to stage ends | \
          to folding | to the window |\n|{}",
         "---|".repeat(10)
     );
-    let models: [(&str, Option<Box<dyn Target>>); 4] = [
+    let models: [(&str, Option<Box<dyn Target>>); 5] = [
         ("logistic, 100,000 × 31", Some(Box::new(Recipe { rows: 100_000, ..LOGISTIC }.model()))),
         ("logistic, 2,000 × 31", Some(Box::new(LOGISTIC.model()))),
         ("log-gamma, d = 10", Some(Box::new(LogGamma::new(10, 3.0)?))),
+        ("Hsb82, with correlated slopes", textbook_model("Hsb82").map(|model| Box::new(model) as _)),
         ("eight schools", (case("eight_schools").build)().map(|problem| problem.target)),
     ];
     for (name, target) in models {

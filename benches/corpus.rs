@@ -10,6 +10,8 @@ use ububu_benches::corpus::{self, Result, Rules, in_repository};
 enum Task {
     /// Time both sides.
     Race,
+    /// Time ububu on textbook mixed models as formulas, and nuts-rs on the programs that brms writes for them.
+    Textbook,
     /// Test 4,000 draws against the references, and time both sides to an effective sample size of 2,000.
     Draws,
     /// Only gather the corpus into the folder.
@@ -38,7 +40,7 @@ struct Options {
     /// The number of threads for each side [default: every core]
     #[arg(long)]
     threads: Option<usize>,
-    /// Where the row of each run goes [default: runs.csv in the folder]
+    /// The folder for runs.csv and summary.csv [default: that of the programs]
     #[arg(long)]
     csv: Option<PathBuf>,
     /// The mean acceptance that references aim for. A higher one removes divergences.
@@ -60,18 +62,20 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     let Options { task, rules, .. } = options;
     rayon::ThreadPoolBuilder::new().num_threads(options.threads.unwrap_or(0)).build_global()?;
-    let folder = options.folder.as_ref().map_or_else(|| in_repository("target/corpus"), in_repository);
+    let usual = if *task == Task::Textbook { "target/textbook" } else { "target/corpus" };
+    let folder = options.folder.as_ref().map_or_else(|| in_repository(usual), in_repository);
+    let csv = options.csv.as_ref().map_or_else(|| folder.clone(), in_repository);
     let entries = || {
-        if options.folder.is_none() {
+        if *task == Task::Textbook {
+            corpus::assemble_textbook(&folder)?;
+        } else if options.folder.is_none() {
             corpus::assemble(&folder)?;
         }
         corpus::entries(&folder, &options.filters)
     };
     match task {
-        Task::Race => {
-            let csv = options.csv.as_ref().map_or_else(|| folder.join("runs.csv"), in_repository);
-            corpus::race(&entries()?, rules, &csv)
-        }
+        Task::Race => corpus::race(&entries()?, |_| None, rules, &csv),
+        Task::Textbook => corpus::race(&entries()?, corpus::textbook_model, rules, &csv),
         Task::Draws => corpus::race_draws(&entries()?, rules),
         Task::Assemble => corpus::assemble(&folder),
         Task::Peer => corpus::measure_peer(&entries()?, rules),

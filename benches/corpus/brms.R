@@ -1,7 +1,9 @@
 # Has brms write the program and the data of each named model, with
 # its default priors.
 #
-#   Rscript brms.R FOLDER NAME...
+#   Rscript brms.R FOLDER TABLES NAME...
+#
+# A model whose data are NULL reads them from NAME.csv in TABLES.
 
 model <- function(formula, data, family = stats::gaussian()) {
   list(formula, data = data, family = family)
@@ -25,11 +27,33 @@ models <- list(
     brms::cumulative()
   ),
   mcycle = model(accel ~ s(times), MASS::mcycle),
-  penicillin = model(diameter ~ (1 | plate) + (1 | sample), lme4::Penicillin)
+  penicillin = model(diameter ~ (1 | plate) + (1 | sample), lme4::Penicillin),
+  Hsb82 = model(mAch ~ meanses * cses + sector * cses + (cses | school), NULL),
+  Orthodont = model(distance ~ age * Sex + (age | Subject), NULL),
+  toenail = model(
+    outcome ~ treatment * time + (1 | patientID),
+    NULL,
+    brms::bernoulli()
+  ),
+  Contraception = model(
+    use ~ age + I(age^2) + urban + factor(livch) + (urban | district),
+    NULL,
+    brms::bernoulli()
+  ),
+  grouseticks = model(
+    TICKS ~ factor(YEAR) + scale(HEIGHT) +
+      (1 | BROOD) + (1 | INDEX) + (1 | LOCATION),
+    NULL,
+    stats::poisson()
+  )
 )
 
 arguments <- commandArgs(trailingOnly = TRUE)
-for (name in arguments[-1]) {
+for (name in arguments[-(1:2)]) {
+  if (is.null(models[[name]]$data)) {
+    table <- file.path(arguments[2], paste0(name, ".csv"))
+    models[[name]]$data <- utils::read.csv(table, stringsAsFactors = TRUE)
+  }
   stem <- file.path(arguments[1], name)
   writeLines(do.call(brms::stancode, models[[name]]), paste0(stem, ".stan"))
   # brms gives a vector of length one a dimension, which keeps it boxed.

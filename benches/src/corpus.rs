@@ -11,7 +11,7 @@ mod race;
 mod reference;
 mod rules;
 
-pub use assemble::assemble;
+pub use assemble::{assemble, assemble_textbook, textbook_model};
 pub use draws::race_draws;
 pub use groups::scale_groups;
 pub use peer::measure_peer;

@@ -5,7 +5,9 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Command;
 
+use ububu_models::Regression;
 use ububu_tests::data;
+use ububu_tests::textbook::{EXAMPLES, LARGER};
 
 use super::{Result, SET_ASIDE_FILE, generated, in_repository};
 
@@ -27,7 +29,8 @@ const PUBLIC: [(&str, &str); 14] = [
     ("gp_pois_regr", "posteriors/gp_pois_regr.data.json"),
 ];
 const BRMS: [&str; 6] = ["sleepstudy", "epilepsy", "kidney", "inhaler", "mcycle", "penicillin"];
-/// Nothing is tuned on these, so they show what to expect of a model that is new.
+const TEXTBOOK: [&str; 5] = ["Hsb82", "Orthodont", "toenail", "Contraception", "grouseticks"];
+/// The transport map was designed without these, so they are reported apart.
 const SET_ASIDE: [&str; 7] = ["seeds", "radon-slopes", "lsat", "mixture", "volatility", "epilepsy", "mcycle"];
 
 /// Puts each program and its data in `folder`. Where the public data or brms is absent, it says so and goes on.
@@ -43,8 +46,20 @@ pub fn assemble(folder: &Path) -> Result<()> {
         copy_programs(name, folder)?;
         fs::write(folder.join(format!("{name}.json")), data.to_string())?;
     }
-    write_with_brms(folder);
+    write_with_brms(folder, &BRMS);
     Ok(())
+}
+
+/// Puts in `folder` the program that brms writes for each of some textbook formulas, and its data.
+pub fn assemble_textbook(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    write_with_brms(folder, &TEXTBOOK);
+    Ok(())
+}
+
+/// One of those as ububu's own regression, with its default priors.
+pub fn textbook_model(name: &str) -> Option<Regression> {
+    EXAMPLES.into_iter().chain(LARGER).find(|example| example.name == name)?.model()
 }
 
 /// Copies a program, and its reference form if it has one. Two of the programs also serve the tests.
@@ -67,15 +82,20 @@ fn link(source: &Path, link: &Path) -> std::io::Result<()> {
 }
 
 /// R takes seconds to load brms, so it runs only for the models that the folder lacks.
-fn write_with_brms(folder: &Path) {
+fn write_with_brms(folder: &Path, names: &[&str]) {
     let missing =
-        Vec::from_iter(BRMS.into_iter().filter(|name| !folder.join(format!("{name}.json")).exists()));
+        Vec::from_iter(names.iter().copied().filter(|name| !folder.join(format!("{name}.json")).exists()));
     if missing.is_empty() {
         return;
     }
     let rscript = std::env::var_os("RSCRIPT").unwrap_or_else(|| "Rscript".into());
     let script = in_repository("benches/corpus/brms.R");
-    let status = Command::new(rscript).arg(script).arg(folder).args(&missing).status();
+    let status = Command::new(rscript)
+        .arg(script)
+        .arg(folder)
+        .arg(in_repository("../shared/data/textbook"))
+        .args(&missing)
+        .status();
     if !status.is_ok_and(|status| status.success()) {
         eprintln!("skipped: {}. Set RSCRIPT to one with brms, lme4, MASS and jsonlite", missing.join(", "));
     }

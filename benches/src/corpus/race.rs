@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::path::Path;
 
+use serde::Serialize;
 use statrs::statistics::Statistics;
 use ububu::Target;
+use ububu_models::Regression;
 
 use super::accuracy::{self, Accuracy};
 use super::attempts::Attempts;
@@ -22,6 +24,29 @@ struct SpeedUp {
     wall: f64,
     cpu: f64,
     is_lost: bool,
+}
+
+/// A row of the CSV file of a whole race.
+#[derive(Serialize)]
+struct Summary<'a> {
+    posterior: &'a str,
+    is_set_aside: bool,
+    dimension: usize,
+    precision: f64,
+    seeds: u64,
+    answered: usize,
+    error: Option<f64>,
+    gradients: Option<u64>,
+    seconds: Option<f32>,
+    nuts_gradients: u64,
+    nuts_seconds: f32,
+    speed_up: f32,
+}
+
+/// The files that a race writes: a row for each run, and one for each posterior.
+struct Files {
+    runs: csv::Writer<File>,
+    summary: csv::Writer<File>,
 }
 
 impl SpeedUp {
@@ -42,16 +67,22 @@ impl SpeedUp {
     }
 }
 
-/// Prints the tables of the race, and writes each run to `csv`.
-pub fn race(entries: &[Entry], rules: &Rules, csv: &Path) -> Result<()> {
-    let mut csv = csv::Writer::from_path(csv).map_err(|error| format!("{}: {error}", csv.display()))?;
+/// What ububu runs for an entry in place of its Stan program, if anything.
+pub type StandIn = fn(&str) -> Option<Regression>;
+
+/// Prints the tables of the race, and writes runs.csv and summary.csv in `folder`.
+pub fn race(entries: &[Entry], stand_in: StandIn, rules: &Rules, folder: &Path) -> Result<()> {
+    let open = |name| {
+        csv::Writer::from_path(folder.join(name)).map_err(|error| format!("{}: {error}", folder.display()))
+    };
+    let files = &mut Files { runs: open("runs.csv")?, summary: open("summary.csv")? };
     let (set_aside, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| entry.is_set_aside);
     rules.print();
-    let mut outcome = if others.is_empty() { Ok(()) } else { race_among(&others, rules, &mut csv) };
+    let mut outcome = if others.is_empty() { Ok(()) } else { race_among(&others, stand_in, rules, files) };
     if !set_aside.is_empty() {
         println!("\nSet aside: {}.", Vec::from_iter(set_aside.iter().map(|entry| &*entry.name)).join(", "));
         if rules.set_aside {
-            outcome = outcome.and(race_among(&set_aside, rules, &mut csv));
+            outcome = outcome.and(race_among(&set_aside, stand_in, rules, files));
         } else {
             println!("They run only with --set-aside.");
         }
@@ -62,7 +93,7 @@ pub fn race(entries: &[Entry], rules: &Rules, csv: &Path) -> Result<()> {
     outcome
 }
 
-fn race_among(entries: &[&Entry], rules: &Rules, csv: &mut csv::Writer<File>) -> Result<()> {
+fn race_among(entries: &[&Entry], stand_in: StandIn, rules: &Rules, files: &mut Files) -> Result<()> {
     let headings = match rules.peer {
         PeerSource::Skip => HEADINGS.into(),
         _ => format!("{HEADINGS} | {} | speed-up | in CPU time", peer::HEADINGS),
@@ -70,10 +101,11 @@ fn race_among(entries: &[&Entry], rules: &Rules, csv: &mut csv::Writer<File>) ->
     let (mut speed_ups, mut accuracies) = (Vec::new(), Vec::new());
     let outcome = tabulate(&headings, entries.iter().copied(), |entry| {
         let posterior = entry.posterior()?;
-        let truths = Reference::truths(entry, &posterior)?;
-        let attempts = Attempts::run(&entry.name, &posterior, rules);
-        attempts.rows.iter().try_for_each(|row| csv.serialize(row))?;
-        csv.flush()?;
+        let (truths, regression) = (Reference::truths(entry, &posterior)?, stand_in(&entry.name));
+        let target = regression.as_ref().map_or(&posterior as &dyn Target, |regression| regression);
+        let attempts = Attempts::run(&entry.name, target, rules);
+        attempts.rows.iter().try_for_each(|row| files.runs.serialize(row))?;
+        files.runs.flush()?;
         if let Some(accuracy) = truths.and_then(|truths| Accuracy::of(&attempts.answers, &truths)) {
             accuracies.push(format!("| {} | {} |", entry.name, accuracy.cells()));
         }
@@ -86,6 +118,21 @@ fn race_among(entries: &[&Entry], rules: &Rules, csv: &mut csv::Writer<File>) ->
         let cost = cost.filter(|_| attempts.answered_all());
         let speed_up =
             speed_ups.push_mut(SpeedUp::new(&entry.name, cost.as_ref(), &best.cost, rules.time_limit));
+        files.summary.serialize(Summary {
+            posterior: &entry.name,
+            is_set_aside: entry.is_set_aside,
+            dimension: posterior.dim(),
+            precision: rules.precision,
+            seeds: rules.seeds,
+            answered: attempts.answers.len(),
+            error: cost.as_ref().map(|cost| (cost.error * 1e4).round() / 1e4),
+            gradients: cost.as_ref().map(|cost| cost.gradients as u64),
+            seconds: cost.as_ref().map(|cost| cost.seconds as f32),
+            nuts_gradients: best.cost.gradients as u64,
+            nuts_seconds: best.cost.seconds as f32,
+            speed_up: speed_up.wall as f32,
+        })?;
+        files.summary.flush()?;
         Ok(format!("{cells} | {} | {}", best.cells(), speed_up.cells()))
     });
     summarise(&speed_ups);

@@ -1,6 +1,7 @@
 //! Prints the calibration table, and exits with 1 if a criterion fails by more than noise.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -35,6 +36,12 @@ struct Options {
     /// The seconds after which a run is interrupted and its row fails.
     #[arg(long, default_value_t = 120)]
     patience: u64,
+    /// Also write the rows to calibration.csv and hostile.csv in this folder.
+    #[arg(long)]
+    csv: Option<PathBuf>,
+    /// Leave out the targets with these names.
+    #[arg(long, value_delimiter = ',')]
+    skip: Vec<String>,
     /// List the runs' messages and errors on standard error.
     #[arg(long)]
     messages: bool,
@@ -46,6 +53,7 @@ fn main() -> ExitCode {
     chosen.retain(|case| {
         options.filters.is_empty() || options.filters.iter().any(|part| selects(part, case.name))
     });
+    chosen.retain(|case| !options.skip.iter().any(|name| name == case.name));
     if chosen.is_empty() {
         let names: Vec<_> = cases().iter().map(|case| case.name).collect();
         eprintln!("no target matches {}; the targets are {}", options.filters.join(" or "), names.join(", "));
@@ -53,6 +61,7 @@ fn main() -> ExitCode {
     }
     let first = u64::from(options.first_seed);
     let (mut failed, mut shown) = (false, "");
+    let mut tables = BTreeMap::<_, Vec<Vec<String>>>::new();
     for case in chosen {
         let Some(problem) = (case.build)() else { continue };
         let header = if case.promise == Promise::Hostile { HOSTILE_HEADER } else { STANDARD_HEADER };
@@ -70,16 +79,32 @@ fn main() -> ExitCode {
             let verdict = if row.failures.is_empty() {
                 "ok".into()
             } else {
-                format!("**{}**", row.failures.join(", "))
+                format!("FAILED: {}", row.failures.join(", "))
             };
-            println!("| {} | {precision} | {} | {verdict} |", case.name, row.cells.join(" | "));
+            let cells = [&[case.name.into(), precision.to_string()], &row.cells[..], &[verdict]].concat();
+            println!("| {} |", cells.join(" | "));
+            tables.entry(header).or_default().push(cells);
             failed |= !row.failures.is_empty();
             if options.messages {
                 list_messages(&runs, first);
             }
         }
     }
+    if let Some(folder) = &options.csv
+        && let Err(error) = tables.iter().try_for_each(|(header, rows)| write_csv(folder, header, rows))
+    {
+        eprintln!("cannot write to {}: {error}", folder.display());
+        return ExitCode::from(2);
+    }
     ExitCode::from(u8::from(failed))
+}
+
+fn write_csv(folder: &Path, header: &str, rows: &[Vec<String>]) -> csv::Result<()> {
+    let name = if header == HOSTILE_HEADER { "hostile.csv" } else { "calibration.csv" };
+    let mut file = csv::Writer::from_path(folder.join(name))?;
+    file.write_record(format!("target | precision | {header} | verdict").split(" | "))?;
+    rows.iter().try_for_each(|row| file.write_record(row))?;
+    Ok(file.flush()?)
 }
 
 /// A filter that is a whole name selects that target alone.

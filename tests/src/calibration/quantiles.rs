@@ -43,16 +43,18 @@ impl Quantiles {
     }
 
     /// The largest root mean square error of an outer quantile and of a median, and the coverage.
-    pub fn cell(&self) -> String {
+    pub fn cells(&self) -> [String; 3] {
         let worst = |is_median: bool| {
             let columns = self.0.iter().filter(|column| (column.place == 1) == is_median);
             largest(columns.map(|column| column.errors.iter().quadratic_mean()))
         };
         match self.0.is_empty() {
-            true => "–".into(),
-            false => {
-                format!("{:.4} / {:.4}, {:.1}%", worst(false), worst(true), 100.0 * self.coverage().share())
-            }
+            true => Default::default(),
+            false => [
+                format!("{:.4}", worst(false)),
+                format!("{:.4}", worst(true)),
+                format!("{:.1}%", 100.0 * self.coverage().share()),
+            ],
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use statrs::statistics::Statistics;
+use statrs::statistics::{Data, Median, Statistics};
 use ububu::{Error, Estimates, Quantity, Status};
 
 use super::coverage::{Moment, Tally};
@@ -12,8 +12,9 @@ use crate::statistics::{largest, threshold, too_many};
 use crate::truth::Truth;
 
 /// The columns of a target that is owed an answer.
-pub const STANDARD_HEADER: &str = "means covered (worst) | sds covered (worst) | sds marked | covered or marked \
-    | bias in se (limit) | quantile error, outer / median, and covered | method | flagged | missed precision | gradients | seconds";
+pub const STANDARD_HEADER: &str = "means covered | worst mean | sds covered | worst sd | sds marked | covered or marked \
+    | bias in se | in | limit | outer quantile error | median error | quantiles covered | method | flagged | missed precision \
+    | gradients | dearest over median | seconds";
 /// The columns of a hostile target.
 pub const HOSTILE_HEADER: &str = "right | unreliable | error | confidently wrong | method | longest seconds";
 
@@ -51,7 +52,7 @@ impl Row {
 }
 
 fn percent(share: f64) -> String {
-    if share.is_nan() { "–".into() } else { format!("{:.1}%", 100.0 * share) }
+    if share.is_nan() { String::new() } else { format!("{:.1}%", 100.0 * share) }
 }
 
 struct Evidence<'a> {
@@ -87,21 +88,26 @@ impl Evidence<'_> {
         let gradients =
             self.runs.iter().flat_map(|run| &run.0).map(|result| result.gradient_evaluations as f64);
 
-        let with_lowest =
-            |tally: &Tally| format!("{} ({})", percent(tally.share()), percent(tally.lowest_share()));
-        let cells = vec![
-            with_lowest(&means),
-            with_lowest(&sds),
-            percent(marked.share()),
-            percent(excused.share()),
-            format!("{bias:+.1} {biased} ({limit:.1})"),
-            quantiles.cell(),
-            self.methods(),
-            self.share_of_runs(flagged),
-            self.share_of_runs(missed),
-            format!("{:.0}", gradients.mean()),
-            format!("{:.3}", self.runs.iter().map(|run| run.1).mean()),
+        let gradients = Vec::from_iter(gradients);
+        let dearest = largest(gradients.iter().copied()) / Data::new(gradients.clone()).median();
+
+        let shares = [
+            means.share(),
+            means.lowest_share(),
+            sds.share(),
+            sds.lowest_share(),
+            marked.share(),
+            excused.share(),
         ];
+        let cells = [
+            &shares.map(percent)[..],
+            &[format!("{bias:.1}"), biased, format!("{limit:.1}")],
+            &quantiles.cells(),
+            &[self.methods(), self.share_of_runs(flagged), self.share_of_runs(missed)],
+            &[format!("{:.0}", gradients.mean()), format!("{dearest:.1}")],
+            &[format!("{:.3}", self.runs.iter().map(|run| run.1).mean())],
+        ]
+        .concat();
         let mut row = Row { cells, failures: Vec::new() };
         row.fail_if(means.too_low(), "means undercovered");
         row.fail_if(means.too_high(), "means overcovered");

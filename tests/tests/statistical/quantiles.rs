@@ -119,7 +119,10 @@ fn awkward_laws_get_their_quantiles_and_honest_errors() {
         let quantiles = judged(&answers, quantile);
         let trusted = answers.iter().filter(|answer| answer.quantities[0].mean_trusted).count();
         let gradients = answers.iter().map(|answer| answer.gradient_evaluations).max().unwrap();
-        println!("{name}: {}, {trusted} means trusted, at most {gradients} gradients", quantiles.cell());
+        println!(
+            "{name}: {}, {trusted} means trusted, at most {gradients} gradients",
+            quantiles.cells().join(" | ")
+        );
         failures.extend(quantiles.failures(1.0).into_iter().map(|failure| (name, failure)));
     }
     assert!(failures.is_empty(), "{failures:?}");
@@ -134,7 +137,7 @@ fn every_method_and_merged_shards_get_them_too() {
     ];
     for trial in trials {
         let quantiles = judged(&answers(&trial, &target), |p| 0.5 * chi_square(20.0, p));
-        assert_eq!(quantiles.failures(1.0), [""; 0], "{trial:?}: {}", quantiles.cell());
+        assert_eq!(quantiles.failures(1.0), [""; 0], "{trial:?}: {}", quantiles.cells().join(" | "));
     }
 }
 
@@ -144,7 +147,7 @@ fn they_converge_as_the_precision_gets_finer() {
     let target = of_normals(|x| x[0] / x[1]);
     let [coarse, fine] =
         [0.01, 0.0025].map(|precision| judged(&answers(&Trial::new(precision, 30), &target), cauchy));
-    assert_eq!(fine.failures(0.25), [""; 0], "{}", fine.cell());
+    assert_eq!(fine.failures(0.25), [""; 0], "{}", fine.cells().join(" | "));
     assert!(coarse.failures(0.25).contains(&"quantiles imprecise"));
 }
 
