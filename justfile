@@ -85,6 +85,10 @@ race *options:
     cargo bench -p ububu-benches --bench race -- "$@"
     "${UBUBU_PEERS:-target/peers}/bin/python" benches/peers/race.py target/race
 
+# Measure the manual's figures into docs/results, and draw its plots.
+results:
+    benches/results.sh
+
 # Time every family and method through the library, the binary and, if it can import ububu, Python.
 routes *options:
     cargo build --release -p ububu-cli

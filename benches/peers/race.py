@@ -12,7 +12,7 @@ from typing import Any
 
 from costs import NUTS_RS, Cost, Costs
 from errors import PLAIN
-from report import Result, plot, tables
+from report import Result, plot, tables, write_csv
 
 
 def pin(cores: "SimpleQueue[int]") -> None:
@@ -45,7 +45,7 @@ def gather(problem: dict[str, Any], found: "Future[Any]", earlier: dict[str, Res
 
 
 def main(folder: Path) -> None:
-    """Write race.md and race.svg in `folder`. A problem that fails is listed, and the rest still count."""
+    """Write race.md, race.csv and race.svg in `folder`. A problem that fails is listed, and the rest still count."""
     race = json.loads((folder / "rust.json").read_text())
     cores, context = race["cores"], get_context("spawn")
     free = context.SimpleQueue()
@@ -62,6 +62,7 @@ def main(folder: Path) -> None:
     text = tables(race, list(results.values()))
     print(text)
     (folder / "race.md").write_text(text)
+    write_csv(list(results.values()), folder / "race.csv")
     if results:
         plot(list(results.values()), folder / "race.svg")
     sys.exit(bool(race["failures"]))

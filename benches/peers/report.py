@@ -1,18 +1,15 @@
 """The race's tables and its plot."""
 
+import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import matplotlib
-from matplotlib.figure import Figure
-
 from costs import PEERS, Cost, Costs
-from errors import CONTROLLED, CONTROLLED_MEANS, PLAIN
-
-# The precision at which the targets apply.
-HEADLINE = 0.01
+from errors import CONTROLLED, CONTROLLED_MEANS, ESTIMATORS, PLAIN
+from plots import HEADLINE, figure, speed_ups
 
 
 @dataclass
@@ -25,12 +22,6 @@ class Result:
     def name(self) -> str:
         """With * for data drawn afresh, and ‡ for peers' times that rest on a twin."""
         return self.problem["name"] + "*" * self.problem["is_fresh"] + "‡" * bool(self.problem["twin"])
-
-    def target(self) -> int:
-        """The speed-up aimed for."""
-        if "specification" not in self.problem["model"]:
-            return 1
-        return 5 if "|" in self.problem["model"]["specification"]["formula"] else 25
 
     def ours(self, precision: float) -> dict[str, Any]:
         """ububu's runs."""
@@ -45,11 +36,6 @@ class Result:
         """Over the fastest peer, which may use any of these estimators beside the plain one."""
         costs = [self.best(precision, estimator) for estimator in (PLAIN, *estimators)]
         return min(cost.seconds for cost in costs if cost) / self.ours(precision)["cost"]["seconds"]
-
-
-def figure(value: float) -> str:
-    """Two or three digits."""
-    return f"{value:,.0f}" if value >= 20 else f"{value:.1f}" if value >= 1 else f"{value:.2f}"
 
 
 def table(title: str, headings: list[str], rows: Iterable[list[str]]) -> str:
@@ -67,9 +53,7 @@ def times(result: Result, precision: float) -> list[str]:
     # Chains that hardly move give a time that means nothing.
     limit = 1000 * min(cost.seconds for cost in peers if cost)
     row += [figure(1e3 * cost.seconds) if cost and cost.seconds < limit else "cannot" for cost in peers]
-    row.append(f"**{figure(ratio)}×**")
-    verdict = f"{result.target()}×, {'met' if ratio >= result.target() else 'missed'}"
-    return row + [verdict] * (precision == HEADLINE)
+    return [*row, f"**{figure(ratio)}×**"]
 
 
 def work(result: Result) -> list[str]:
@@ -87,9 +71,7 @@ def tables(race: dict[str, Any], results: list[Result]) -> str:
     parts += [f"Failed: {failure}" for failure in race["failures"]]
     precisions = results[0].problem["precisions"] if results else []
     for precision in precisions:
-        headings = ["problem", "seeds", "error", "ububu", *PEERS, "speed-up"] + ["target"] * (
-            precision == HEADLINE
-        )
+        headings = ["problem", "seeds", "error", "ububu", *PEERS, "speed-up"]
         parts.append(
             table(
                 f"Milliseconds to precision {precision}", headings, (times(one, precision) for one in results)
@@ -111,34 +93,26 @@ def tables(race: dict[str, Any], results: list[Result]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
+def write_csv(results: list[Result], path: Path) -> None:
+    """A row for ububu and for each peer's best setting, at each precision and with each estimator."""
+    with path.open("w", newline="") as file:
+        rows = csv.writer(file, lineterminator="\n")
+        rows.writerow(["problem", "precision", "sampler", "estimator", "setting", "gradients", "seconds"])
+        for result in results:
+            for precision in result.problem["precisions"]:
+                ours = result.ours(precision)["cost"]
+                costs = [(PLAIN, Cost("ububu", ours["seconds"], ours["gradients"], ours["label"], 1))]
+                for estimator, peer in product(ESTIMATORS, PEERS):
+                    if best := result.best(precision, estimator, [peer]):
+                        costs.append((estimator, best))
+                for estimator, cost in costs:
+                    figures = [cost.label, f"{cost.gradients:.0f}", f"{cost.seconds:.4g}"]
+                    rows.writerow([result.problem["name"], precision, cost.peer, estimator, *figures])
+
+
 def plot(results: list[Result], path: Path) -> None:
     """Each problem's speed-up over its fastest peer, on a log scale."""
-    canvas = Figure(figsize=(7.5, 1.3 + 0.3 * len(results)), layout="constrained")
-    axes, rows = canvas.subplots(), range(len(results))
+    names = [one.problem["name"] + " (peers estimated)" * bool(one.problem["twin"]) for one in results]
     precisions = results[0].problem["precisions"]
     ratios = {precision: [result.speed_up(precision) for result in results] for precision in precisions}
-    low, high = ([end(row) for row in zip(*ratios.values(), strict=True)] for end in (min, max))
-    axes.hlines(rows, low, high, color="0.8", zorder=1)
-    for precision, colour, marker in zip(precisions, ["#56B4E9", "#0072B2", "#D55E00"], "soD", strict=True):
-        size, layer = (55, 3) if precision == HEADLINE else (20, 2)
-        axes.scatter(
-            ratios[precision], rows, size, colour, marker=marker, zorder=layer, label=f"precision {precision}"
-        )
-    axes.axvline(1, color="0.3", linewidth=1, zorder=0)
-    axes.set(xscale="log", xlim=(min(*low, 1) / 1.5, max(*high, 1) * 1.5), ylim=(len(results) - 0.4, -0.6))
-    axes.set_xlabel("ububu's speed-up over the fastest of nuts-rs, NumPyro and BlackJAX")
-    axes.set_yticks(
-        rows, [one.problem["name"] + " (peers estimated)" * bool(one.problem["twin"]) for one in results]
-    )
-    axes.xaxis.set_major_formatter("{x:g}×")
-    axes.xaxis.set_minor_formatter("")
-    headline = axes.secondary_yaxis("right")
-    headline.set_yticks(rows, [f"{figure(ratio)}×" for ratio in ratios[HEADLINE]], color="#0072B2")
-    for side in (axes, headline):
-        side.tick_params(axis="y", length=0)
-        side.spines[["left", "right", "top"]].set_visible(False)
-    axes.grid(axis="x", color="0.92")
-    axes.set_axisbelow(True)
-    canvas.legend(loc="outside upper center", ncols=len(precisions), frameon=False)
-    with matplotlib.rc_context({"svg.hashsalt": "race"}):
-        canvas.savefig(path, metadata={"Date": None})
+    speed_ups(names, ratios, "the fastest of nuts-rs, NumPyro and BlackJAX", path)

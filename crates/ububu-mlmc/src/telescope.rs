@@ -176,6 +176,8 @@ fn run_blocks<H: Hierarchy>(
                 return Err(Error::Unreliable(format!("output {output} of level {} was {value}", key.level)));
             }
             let moments = Moments::of(&differences, &pairs);
+            // An observer that times a block's folding sees here that its own work has ended.
+            job.spend(0)?;
             Ok(Finished { level: key.level as usize, moments, extra, work: job.spent() })
         },
         finished,

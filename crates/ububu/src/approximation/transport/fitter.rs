@@ -165,8 +165,10 @@ impl<'a> Fitter<'a> {
         for (index, layer) in layers.into_iter().enumerate() {
             let (mapped, misfit) = judged(&layer, sample);
             before = if index < old_layers { before.min(misfit) } else { before };
+            // Polynomials always find a little to gain in their own sample, and pay for it in the tails.
+            let most = if layer.is_interpolated() { CLEAR_GAIN * plain_misfit } else { plain_misfit };
             // A later layer reaches further, so it need only be about as good.
-            if misfit < plain_misfit.min(least / CLEAR_GAIN + noise) {
+            if misfit < most.min(least / CLEAR_GAIN + noise) {
                 (best, least) = ((Some(layer), mapped), least.min(misfit));
             }
         }
