@@ -57,7 +57,7 @@ pub(crate) fn objection_to_ububu(
 pub(crate) fn needs_chains(
     diagnostics: &Diagnostics,
     requested: Method,
-    is_log_concave: bool,
+    (dim, is_log_concave): (usize, bool),
     options: &Options,
 ) -> bool {
     let (residual, total) =
@@ -65,10 +65,11 @@ pub(crate) fn needs_chains(
     let (least, most) = options.scaled_residuals;
     // Many coordinates that are each a little off have a scale in common, whose tails draws do not reach.
     let has_scale = !is_log_concave && residual > options.nearly_gaussian && (least..most).contains(&total);
+    let is_far = residual > options.far_from_gaussian * leniency(dim, options);
     requested == Method::Auto
         && diagnostics.modes == 1
         && objection_to_unadjusted(diagnostics).is_none()
-        && (has_scale || residual > options.far_from_gaussian || has_heavy_tails(diagnostics, options))
+        && (has_scale || is_far || has_heavy_tails(diagnostics, options))
 }
 
 /// What a pilot of Metropolis chains showed.
@@ -292,7 +293,7 @@ mod tests {
             (Diagnostics { density_tail_index: Some(5.0), ..easy() }, Auto, false, true),
         ] {
             assert_eq!(
-                needs_chains(&diagnostics, requested, is_log_concave, &Options::default()),
+                needs_chains(&diagnostics, requested, (10, is_log_concave), &Options::default()),
                 expected,
                 "{diagnostics:?}"
             );

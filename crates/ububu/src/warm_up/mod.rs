@@ -74,8 +74,8 @@ impl WarmUp {
         let is_drawn = found.as_ref().is_some_and(|found| found.chains.is_none());
         let warm_up = Self::conclude(tuner, mode.clone(), found, None, diagnostics)?;
         // Draws show only the bulk. The checks may since have found tails that are far from a Gaussian's.
-        let is_log_concave = tuner.model.target.is_log_concave();
-        if !is_drawn || !select::needs_chains(diagnostics, tuner.requested, is_log_concave, tuner.options) {
+        let shape = (tuner.model.dim(), tuner.model.target.is_log_concave());
+        if !is_drawn || !select::needs_chains(diagnostics, tuner.requested, shape, tuner.options) {
             return Ok(warm_up);
         }
         *diagnostics = Diagnostics::default();
