@@ -65,11 +65,11 @@ pub(crate) fn needs_chains(
     let (least, most) = options.scaled_residuals;
     // Many coordinates that are each a little off have a scale in common, whose tails draws do not reach.
     let has_scale = !is_log_concave && residual > options.nearly_gaussian && (least..most).contains(&total);
-    let is_far = residual > options.far_from_gaussian * leniency(dim, options);
-    requested == Method::Auto
-        && diagnostics.modes == 1
-        && objection_to_unadjusted(diagnostics).is_none()
-        && (has_scale || is_far || has_heavy_tails(diagnostics, options))
+    let is_needed = match objection_to_ububu(diagnostics, requested, dim, options) {
+        Some(objection) => matches!(objection, Diagnosis::HeavyTails | Diagnosis::FarFromGaussian),
+        None => has_scale,
+    };
+    requested == Method::Auto && diagnostics.modes == 1 && is_needed
 }
 
 /// What a pilot of Metropolis chains showed.

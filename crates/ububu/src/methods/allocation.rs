@@ -48,7 +48,7 @@ impl Tuner<'_> {
         Allocation { samples, replicas, least_replicas: (least as u64).next_multiple_of(16) }
     }
 
-    /// The size of the first stage of a run that is `forecast` to need so many replicas.
+    /// Roughly the size of the first stage of a run that is `forecast` to need so many replicas. The stages set their own.
     pub(crate) fn first_stage(&self, forecast: f64) -> f64 {
         match self.goal.get() {
             Goal::Precision(_) | Goal::Seconds(_) => forecast / 2.0,
