@@ -32,6 +32,8 @@ pub type Result<T> = std::result::Result<T, ububu::ModelError>;
 /// Names the folder's posteriors that are reported apart, one a line.
 const SET_ASIDE_FILE: &str = "set-aside.txt";
 
+const JUDGED_ENDING: &str = "judged.txt";
+
 /// Resolves a path from the repository's root, since `cargo bench` does not keep the working directory.
 pub fn in_repository(path: impl AsRef<Path>) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
@@ -77,6 +79,14 @@ impl Entry {
     /// The program as its user wrote it, reporting its parameters and transformed parameters.
     fn posterior(&self) -> Result<Posterior> {
         self.open(&self.path("stan"), &Selection::default())
+    }
+
+    /// The same, reporting only what the race judges: the variables in `NAME.judged.txt`, if there is one. A moment that
+    /// does not exist has no error.
+    fn judged(&self) -> Result<Posterior> {
+        let listed = read_if_present(&self.path(JUDGED_ENDING))?.unwrap_or_default();
+        let only = listed.split_whitespace().map(String::from).collect();
+        self.open(&self.path("stan"), &Selection { only, ..Selection::default() })
     }
 
     fn open(&self, program: &Path, selection: &Selection) -> Result<Posterior> {

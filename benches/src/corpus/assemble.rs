@@ -9,7 +9,7 @@ use ububu_models::Regression;
 use ububu_tests::data;
 use ububu_tests::textbook::{EXAMPLES, LARGER};
 
-use super::{Result, SET_ASIDE_FILE, generated, in_repository};
+use super::{JUDGED_ENDING, Result, SET_ASIDE_FILE, generated, in_repository};
 
 /// The programs whose data is public, each with its file.
 const PUBLIC: [(&str, &str); 14] = [
@@ -62,9 +62,10 @@ pub fn textbook_model(name: &str) -> Option<Regression> {
     EXAMPLES.into_iter().chain(LARGER).find(|example| example.name == name)?.model()
 }
 
-/// Copies a program, and its reference form if it has one. Two of the programs also serve the tests.
+/// Copies a program, and the files that go with it. Two of the programs also serve the tests.
 fn copy_programs(name: &str, folder: &Path) -> Result<()> {
-    for file in [format!("{name}.stan"), format!("{name}.reference.stan")] {
+    for file in [format!("{name}.stan"), format!("{name}.reference.stan"), format!("{name}.{JUDGED_ENDING}")]
+    {
         let sources = ["benches/corpus", "tests/stan"].map(|place| in_repository(place).join(&file));
         if let Some(source) = sources.iter().find(|source| source.exists()) {
             fs::write(folder.join(&file), fs::read(source)?)?;

@@ -84,7 +84,7 @@ pub fn print_footnote() {
 pub fn measure_peer(entries: &[Entry], rules: &Rules) -> Result<()> {
     rules.print();
     let outcome = tabulate(&format!("d | {HEADINGS}"), entries, |entry| {
-        let posterior = entry.posterior()?;
+        let posterior = entry.judged()?;
         Ok(format!("{} | {}", posterior.dim(), Best::find(entry, &posterior, rules)?.cells()))
     });
     print_footnote();

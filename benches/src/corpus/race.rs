@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use statrs::statistics::Statistics;
-use ububu::Target;
+use ububu::{Quantities, Target};
 use ububu_models::Regression;
 
 use super::accuracy::{self, Accuracy};
@@ -100,10 +100,15 @@ fn race_among(entries: &[&Entry], stand_in: StandIn, rules: &Rules, files: &mut 
     };
     let (mut speed_ups, mut accuracies) = (Vec::new(), Vec::new());
     let outcome = tabulate(&headings, entries.iter().copied(), |entry| {
-        let posterior = entry.posterior()?;
-        let (truths, regression) = (Reference::truths(entry, &posterior)?, stand_in(&entry.name));
+        let (posterior, judged) = (entry.posterior()?, entry.judged()?);
+        let (truths, regression) = (Reference::truths(entry, &judged)?, stand_in(&entry.name));
         let target = regression.as_ref().map_or(&posterior as &dyn Target, |regression| regression);
-        let attempts = Attempts::run(&entry.name, target, rules);
+        let mut attempts = Attempts::run(&entry.name, target, rules);
+        // ububu has estimated everything, as its users would have it do.
+        let (all, kept) = (posterior.names(), judged.names());
+        for run in &mut attempts.answers {
+            run.estimates.quantities.retain(|one| kept.contains(&one.name) || !all.contains(&one.name));
+        }
         attempts.rows.iter().try_for_each(|row| files.runs.serialize(row))?;
         files.runs.flush()?;
         if let Some(accuracy) = truths.and_then(|truths| Accuracy::of(&attempts.answers, &truths)) {
@@ -114,7 +119,7 @@ fn race_among(entries: &[&Entry], stand_in: StandIn, rules: &Rules, files: &mut 
         if rules.peer == PeerSource::Skip {
             return Ok(cells);
         }
-        let best = Best::find(entry, &posterior, rules)?;
+        let best = Best::find(entry, &judged, rules)?;
         let cost = cost.filter(|_| attempts.answered_all());
         let speed_up =
             speed_ups.push_mut(SpeedUp::new(&entry.name, cost.as_ref(), &best.cost, rules.time_limit));
