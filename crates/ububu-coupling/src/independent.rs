@@ -63,6 +63,9 @@ impl Mixture {
             Vec::from_iter((0..count).map(|_| pick(&self.modes, stream.uniform()).min(self.modes.len() - 1)));
         for (index, (_, Component { gaussian, transport })) in self.modes.iter().enumerate() {
             let own = Vec::from_iter((0..count).filter(|&draw| picks[draw] == index));
+            if own.is_empty() {
+                continue;
+            }
             let points =
                 transport.points_at(&gaussian.points_at(&draws.select(Axis(0), &own).as_standard_layout()));
             for (&draw, point) in own.iter().zip(flat(&points).chunks_exact(dim)) {
@@ -85,13 +88,19 @@ impl Mixture {
         }
         let (points, mut sums) = (reference.points_at(positions), vec![f64::NEG_INFINITY; positions.nrows()]);
         for (share, Component { gaussian, transport }) in &self.modes {
-            let (height, own) =
-                (share.ln() + reference.log_volume() - gaussian.log_volume(), transport.preimages(&points));
-            let (densities, (_, log_volumes)) =
-                (self.standard_log_densities(&gaussian.whiten(&own)), transport.images(&own));
-            for (sum, (density, log_volume)) in sums.iter_mut().zip(densities.into_iter().zip(log_volumes)) {
-                *sum = log_sum(*sum, height + density - log_volume);
-            }
+            let height = share.ln() + reference.log_volume() - gaussian.log_volume();
+            let densities = if transport.is_identity() {
+                self.standard_log_densities(&gaussian.whiten(&points))
+            } else {
+                let own = transport.preimages(&points);
+                let densities = self.standard_log_densities(&gaussian.whiten(&own));
+                densities
+                    .iter()
+                    .zip(transport.images(&own).1)
+                    .map(|(density, volume)| density - volume)
+                    .collect()
+            };
+            sums.iter_mut().zip(densities).for_each(|(sum, density)| *sum = log_sum(*sum, height + density));
         }
         sums
     }

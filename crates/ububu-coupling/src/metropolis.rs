@@ -22,6 +22,8 @@ pub struct MetropolisPairs {
     /// The pairs whose two proposals are one point.
     meeting: Vec<usize>,
     candidates: Candidates,
+    /// The log weights of the states, if no chain has moved since they were weighed.
+    log_weights: Option<Vec<f64>>,
 }
 
 impl MetropolisPairs {
@@ -43,6 +45,7 @@ impl MetropolisPairs {
             gap: vec![0.0; dim],
             meeting: Vec::with_capacity(chains / 2),
             candidates: Candidates::new(chains / 2, dim, proposals),
+            log_weights: None,
         }
     }
 
@@ -72,7 +75,7 @@ impl MetropolisPairs {
         potential: &mut dyn Potential,
     ) -> Result<Array2<f64>> {
         self.candidates.renew(chains.clone().map(|(pair, _)| pair), source, stream, potential)?;
-        let present = source.0.log_weights(source.1, &self.states);
+        let present = self.log_weights.insert(source.0.log_weights(source.1, &self.states));
         let uniforms = Vec::from_iter(self.met.iter().map(|_| stream.uniform()));
         let mut shares = Array2::zeros((chains.clone().count(), 1 + self.candidates.slots.len()));
         for (index, (pair, side)) in chains.enumerate() {
@@ -99,7 +102,8 @@ impl MetropolisPairs {
     ) -> Result<()> {
         let moving = (0..paces.len()).filter(|&pair| paces[pair] != Pace::Resting);
         self.candidates.renew(moving.clone(), source, stream, potential)?;
-        let mut present = source.0.log_weights(source.1, &self.states);
+        let mut present =
+            self.log_weights.take().unwrap_or_else(|| source.0.log_weights(source.1, &self.states));
         for pair in moving {
             self.candidates.is_fresh[pair] = false;
             for (proposals, log_weights) in &self.candidates.slots {
@@ -130,6 +134,7 @@ impl MetropolisPairs {
     ) -> Result<()> {
         let States { position, gradient, .. } = &self.states;
         let dim = self.gap.len();
+        self.log_weights = None;
         self.trajectories.clear();
         self.meeting.clear();
         let momenta = flat_mut(&mut self.momenta).chunks_exact_mut(2 * dim);

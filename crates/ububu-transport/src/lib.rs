@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 pub use target::Transported;
 
 /// An invertible, smooth map of a block, in place. Each row is one point.
-pub trait Layer {
+pub trait Layer: Sync {
     /// Turns y into x, and adds ln det T′(y) to `log_volumes`. It appends to `tape` what
     /// [`pull_back`](Self::pull_back) needs.
     fn forward(&self, rows: &mut ArrayRef2<f64>, log_volumes: &mut [f64], tape: &mut Vec<f64>);

@@ -146,12 +146,19 @@ pub(crate) fn is_close(diagnostics: &Diagnostics, options: &Options) -> bool {
         && acceptance.is_some_and(|acceptance| acceptance > options.close_acceptance)
 }
 
+/// Whether independent proposals are accepted often enough to be worth making.
+pub(crate) fn can_jump(diagnostics: &Diagnostics, options: &Options) -> bool {
+    diagnostics.independent_acceptance.is_some_and(|acceptance| acceptance > options.negligible)
+}
+
 /// The method that `auto` tries first, and the one that it falls back on from UBUBU.
 pub(crate) fn choices(diagnostics: &Diagnostics, options: &Options) -> [Method; 2] {
     let has_modes = diagnostics.separate_modes > 0;
-    let can_jump =
-        diagnostics.independent_acceptance.is_some_and(|acceptance| acceptance > options.negligible);
-    let adjusted = if has_modes || can_jump { Method::CoupledIndependent } else { Method::CoupledHmc };
+    let adjusted = if has_modes || can_jump(diagnostics, options) {
+        Method::CoupledIndependent
+    } else {
+        Method::CoupledHmc
+    };
     let is_cheaper = diagnostics.metropolis_cost.is_some_and(|cost| cost < options.ububu_cost);
     [if has_modes || is_cheaper { adjusted } else { Method::Ububu }, adjusted]
 }

@@ -47,6 +47,8 @@ pub(super) fn choose(
     }
     let (mut hubs, mut known) = (Vec::new(), Basis::default());
     known.push(vec![1.0; count]);
+    // Among few coordinates, each can be a hub.
+    let crowding = (dim as f64 / MOST_HUBS as f64 - 1.0).clamp(0.0, 1.0);
     while hubs.len() < MOST_HUBS.min(dim - 1) {
         for i in 0..dim {
             known.remove_from(row_mut(&mut logs, i));
@@ -62,7 +64,10 @@ pub(super) fn choose(
                 // Less three times what chance would explain.
                 overlap * overlap / size - 3.0 * (dot(log, log) - overlap * overlap / size) / freedom
             };
-            (others.map(explained).sum::<f64>() / count as f64).max(0.0).min(alone[j])
+            // What it does to any one coordinate, a local layer can undo for less.
+            let (sum, most) =
+                others.map(explained).fold((0.0, 0.0), |(sum, most), one| (sum + one, one.max(most)));
+            ((sum - crowding * most) / count as f64).max(0.0).min(alone[j])
         };
         let candidates = (0..dim).filter(|j| !hubs.contains(j)).map(|j| (effect(j), j));
         match candidates.max_by(|a, b| a.0.total_cmp(&b.0)) {

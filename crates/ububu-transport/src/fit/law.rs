@@ -9,14 +9,16 @@ use ububu_core::linalg::{product, solve};
 use ububu_core::simd::{dot, vectorized};
 use ububu_core::{row, row_mut};
 
-use crate::lanes::{LANES, Lanes, ZERO, add_product, times};
+use crate::lanes::{LANES, Lanes, ZERO, add_product, combination, times};
 use crate::local::{FEATURES, Law, PARENTS, RIDGES};
 
 /// Budget: the steps of Levenberg and Marquardt's method after each addition.
 const STEPS: usize = 8;
 /// A term must take this much from the mean squared residual. It is about what it then takes from the acceptance rate.
 const LEAST_GAIN: f64 = 0.002;
-/// And this many times what a useless one would, were the states independent and the residuals normal. They are neither.
+/// A step that promises less than this, or than a useless term would give, is not taken.
+const NEGLIGIBLE_FALL: f64 = LEAST_GAIN / 20.0;
+/// A term must also take this many times what a useless one would, were the states independent and the residuals normal. They are neither.
 const LEAST_SIGNIFICANCE: f64 = 25.0;
 /// Most states must gain, and not just a few far ones: the residuals' sizes must fall by this many standard errors.
 const LEAST_ERRORS: f64 = 3.0;
@@ -127,18 +129,27 @@ impl Data<'_> {
     fn next_parent(&self, fit: &Fit) -> Option<usize> {
         let slopes = self.slopes(fit, &[Weight::Mean(0), Weight::LogSd(0)]);
         let [by_mean, by_log_sd, residuals] = [0, 1, 2].map(|index| row(&slopes, index));
+        let terms = if fit.parents.is_empty() { 2 } else { 3 };
         let gain = |input: &[f64]| {
             let square = dot(input, input) / self.count();
-            let [mut overlaps, mut sizes] = [[0.0; 3]; 2];
-            for (k, &input) in input.iter().enumerate() {
-                let terms = [by_log_sd[k] * input, by_mean[k] * (input * input - square), by_mean[k] * input];
-                for (term, value) in terms.into_iter().enumerate() {
-                    overlaps[term] += value * residuals[k];
-                    sizes[term] += value * value;
-                }
-            }
-            let terms = if fit.parents.is_empty() { 2 } else { 3 };
-            (0..terms).map(|term| overlaps[term].powi(2) / sizes[term]).sum::<f64>() / self.count()
+            let [mut overlaps, mut sizes] = [[ZERO; 3]; 2];
+            vectorized(
+                #[inline(always)]
+                || {
+                    for group in 0..input.len() / LANES {
+                        let [input, by_mean, by_log_sd, residual] =
+                            [input, by_mean, by_log_sd, residuals].map(|column| lanes(column, group));
+                        let bend = times(input, input).map(|own| own - square);
+                        let values = [times(by_log_sd, input), times(by_mean, bend), times(by_mean, input)];
+                        for (term, value) in values.into_iter().enumerate() {
+                            add_product(&mut overlaps[term], value, residual);
+                            add_product(&mut sizes[term], value, value);
+                        }
+                    }
+                },
+            );
+            let sum = |lanes: Lanes| lanes.iter().sum::<f64>();
+            (0..terms).map(|term| sum(overlaps[term]).powi(2) / sum(sizes[term])).sum::<f64>() / self.count()
         };
         let others = (0..self.inputs.len()).filter(|index| !fit.parents.contains(index));
         let gains =
@@ -181,7 +192,10 @@ impl Data<'_> {
             let mut curvature = here.slice(s![..last, ..last]).to_owned();
             curvature.diag_mut().mapv_inplace(|entry| entry * (1.0 + damping) + prior + damping * damping);
             let slope = &here.row(last).slice(s![..last]) + &before * prior;
-            let after = &before - &solve(&curvature, &slope.insert_axis(Axis(1))).column(0);
+            let after = &before - &solve(&curvature, &slope.view().insert_axis(Axis(1))).column(0);
+            if slope.dot(&(&before - &after)) < prior.max(NEGLIGIBLE_FALL) {
+                break;
+            }
             let mut trial = fit.clone();
             weights.iter().zip(&after).for_each(|(weight, &value)| *weight.of(&mut trial) = value);
             let there = products(&mut trial);
@@ -189,9 +203,6 @@ impl Data<'_> {
                 here[(last, last)] - there[(last, last)] + prior * (before.dot(&before) - after.dot(&after));
             if fall > 0.0 {
                 (fit, here, damping) = (trial, there, 0.2 * damping);
-                if fall < 0.2 * prior {
-                    break;
-                }
             } else {
                 damping *= 10.0;
             }
@@ -206,13 +217,13 @@ impl Data<'_> {
             #[inline(always)]
             || {
                 for group in 0..self.values.len() / LANES {
-                    let lanes = |column: &[f64]| column.as_chunks::<LANES>().0[group];
                     let mut inputs = [ZERO; PARENTS];
                     inputs
                         .iter_mut()
                         .zip(parents)
-                        .for_each(|(input, &parent)| *input = lanes(self.inputs[parent]));
-                    let (given, x, pull) = (law.given(&inputs), lanes(self.values), lanes(self.pulls));
+                        .for_each(|(input, &parent)| *input = lanes(self.inputs[parent], group));
+                    let (given, x, pull) =
+                        (law.given(&inputs), lanes(self.values, group), lanes(self.pulls, group));
                     let ([mut by_mean, mut by_log_sd, mut residual], mut shapes) = ([ZERO; 3], [ZERO; SKEWS]);
                     for lane in 0..LANES {
                         let (force, inverse) = (given.sd[lane] * pull[lane], given.sd[lane].recip());
@@ -221,10 +232,10 @@ impl Data<'_> {
                         // Each has about the mean zero. Functions of y would let a fit cancel y itself.
                         [shapes[0][lane], shapes[1][lane], shapes[2][lane]] =
                             [height - 1.35, x[lane] / height, 0.5 * (square - 1.0)];
-                        residual[lane] =
-                            force - y + (0..SKEWS).map(|k| skews[k] * shapes[k][lane]).sum::<f64>();
+                        residual[lane] = force - y;
                         (by_mean[lane], by_log_sd[lane]) = (inverse, force + y + law.offset);
                     }
+                    add_product(&mut residual, combination(&shapes, skews), [1.0; _]);
                     for (index, &weight) in weights.iter().enumerate() {
                         let slope: Lanes = match weight {
                             Weight::Mean(feature) => times(by_mean, given.features[feature]),
@@ -245,4 +256,9 @@ impl Data<'_> {
         );
         slopes
     }
+}
+
+#[inline(always)]
+fn lanes(column: &[f64], group: usize) -> Lanes {
+    column.as_chunks().0[group]
 }

@@ -14,7 +14,7 @@ use crate::lanes::LANES;
 use crate::local::{Child, Parent};
 
 /// Budget: the most states that a layer is fitted to.
-const MOST_STATES: usize = 768;
+const MOST_STATES: usize = 1536;
 /// Budget: the pairs of a child and a parent that are tried, and the fewest parents. A parent's score has a term for
 /// each of its children, so the coordinates that fit worst are the likely ones.
 const MOST_PAIRS: (usize, usize) = (1 << 15, 8);

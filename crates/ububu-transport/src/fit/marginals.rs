@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use ndarray::{Array2, s};
 use ububu_core::Result;
+use ububu_core::parallel::share;
 use ububu_core::simd::{add_scaled, dot};
 
 use super::least_squares::Basis;
@@ -47,9 +48,9 @@ static GRID: LazyLock<Vec<(f64, [f64; TERMS])>> = LazyLock::new(|| {
 pub fn marginals(sample: &Sample, later: &Transport, scores: &Scores<'_>) -> Result<Marginals> {
     let (dim, hubs) =
         (sample.points.ncols(), later.conditional.as_ref().map_or(&[][..], |layer| &layer.hubs));
-    let mut splines = Vec::new();
-    for coordinate in 0..dim {
-        let hub = hubs.iter().find(|hub| hub.coordinate == coordinate);
+    let far = hubs.iter().map(|hub| far_pulls(sample, later, hub, scores)).collect::<Result<Vec<_>>>()?;
+    let splines = share(0..dim, |coordinate| {
+        let hub = hubs.iter().position(|hub| hub.coordinate == coordinate);
         // The hubs are the coordinates most likely to be correlated.
         let mut controls = match (dim <= MOST_CONTROLS, hub) {
             (true, _) => Vec::from_iter(0..dim),
@@ -57,13 +58,10 @@ pub fn marginals(sample: &Sample, later: &Transport, scores: &Scores<'_>) -> Res
             (false, None) => Vec::new(),
         };
         controls.retain(|&other| other != coordinate);
-        let far = hub.map(|hub| far_pulls(sample, later, hub, scores)).transpose()?;
-        splines.extend(
-            spline(sample, coordinate, &controls, &far.unwrap_or_default())
-                .map(|spline| (coordinate, spline)),
-        );
-    }
-    Ok(Marginals { splines })
+        let far = hub.map(|hub| far[hub].clone()).unwrap_or_default();
+        Some((coordinate, spline(sample, coordinate, &controls, &far)?))
+    });
+    Ok(Marginals { splines: splines.into_iter().flatten().collect() })
 }
 
 /// Minus a hub's mean score at points beyond each end of the sample, outwards. A scale that the data determine well can

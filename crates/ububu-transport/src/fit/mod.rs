@@ -25,6 +25,7 @@ pub use marginals::marginals;
 use ndarray::{Array2, ArrayRef2, Axis, concatenate};
 pub use pattern::Pattern;
 use ububu_core::Result;
+use ububu_core::parallel::share;
 
 use crate::Layer;
 
@@ -61,14 +62,15 @@ impl Sample {
     /// The same sample in the coordinates that `layer` maps from.
     #[must_use]
     pub fn pulled_back(&self, layer: &dyn Layer) -> Self {
-        let (mut pulled, mut tape) = (self.clone(), Vec::new());
+        let mut pulled = self.clone();
         // A tape holds a whole factor for each point, so take a few at a time.
         let blocks = pulled.points.axis_chunks_iter_mut(Axis(0), 32);
-        for (mut points, mut scores) in blocks.zip(pulled.scores.axis_chunks_iter_mut(Axis(0), 32)) {
+        share(blocks.zip(pulled.scores.axis_chunks_iter_mut(Axis(0), 32)), |(mut points, mut scores)| {
+            let mut tape = Vec::new();
             layer.inverse(&mut points);
             layer.forward(&mut points.to_owned(), &mut vec![0.0; points.nrows()], &mut tape);
             layer.pull_back(&mut scores, &mut tape);
-        }
+        });
         pulled
     }
 

@@ -6,6 +6,7 @@ use ububu_core::{Error, Reference, Result, flat, require, single};
 use ububu_dynamics::metropolis::States;
 
 use super::low_rank::STRIDE;
+use super::modes::RIDGE;
 use crate::warm_up::{Check, Tuner, largest};
 
 /// Budget: how often one search for a mode may pay for all the correlations.
@@ -60,6 +61,23 @@ impl Tuner<'_> {
         let cost_of_looking = 2 * STRIDE + self.options.probes * 8;
         let unprompted = if dim <= cost_of_looking { dim } else { 0 };
         self.model.target.correlated_coordinates().map_or(unprompted, |count| count.min(dim))
+    }
+
+    /// The mode below the `initial` point. From a point of symmetry, such as that of a mixture whose components are all
+    /// alike, a descent ends on a saddle. So a second one starts a little way off.
+    pub(crate) fn first_mode(&self, initial: &Mode) -> Result<Option<Mode>> {
+        /// In sds of each coordinate.
+        const ASIDE: f64 = 0.25;
+        let Some(mode) = self.laplace(&initial.reference)? else { return Ok(None) };
+        if !self.model.target.is_log_concave()
+            && !self.model.has_fitted_coordinates()
+            && let Some(aside) = shifted(&mode.reference, flat(&self.draw("saddle", 1, ASIDE)))
+            && let Some((lower, _)) = self.descend_from(&aside, self.options.descent_gradients)?
+            && lower.energy < mode.energy - RIDGE
+        {
+            return Ok(self.laplace(&lower.reference)?.or(Some(mode)));
+        }
+        Ok(Some(mode))
     }
 
     /// Descends to a mode, whitening by the curvature as it goes. `None` if U keeps falling, as it does in
@@ -141,7 +159,9 @@ impl Tuner<'_> {
         let (mut gradients, mut values) = (Array2::zeros(points.dim()), [0.0; 2]);
         self.scheduler.inline(|job| {
             job.spend(2)?;
-            Ok(target.log_density_block(&points, &mut gradients, Some(&mut values), &mut Vec::new())?)
+            target.log_density_block(&points, &mut gradients, Some(&mut values), &mut Vec::new())?;
+            job.count_faults(values.iter().filter(|value| !value.is_finite()).count() as u64);
+            Ok(())
         })?;
         // A mode may lie on the edge of the support. On the way down from far away, the density itself is huge.
         let change = (values[1] - values[0]).abs();

@@ -1,6 +1,5 @@
 //! A mixture with one Gaussian, or one map, for each mode, by which chains jump between modes that they cannot walk between.
 
-use ndarray::Axis;
 use ububu_core::{Reference, Result, flat, single};
 use ububu_coupling::{Component, Mixture};
 use ububu_dynamics::metropolis::States;
@@ -14,24 +13,27 @@ use crate::warm_up::Tuner;
 /// The proposals that are spread evenly over the modes, since Laplace's method can be far off on a mass. Convention.
 const EVEN_SHARE: f64 = 0.2;
 /// The share of the heaviest mode's mass below which a denser mode may be a neck. Fitted, on pairs of Neal's funnels.
-const LIGHT: f64 = 0.01;
+pub(super) const LIGHT: f64 = 0.01;
 /// A rise in U, for each coordinate, that a Gaussian has three sds out. Fitted on the same.
 const FAR_UP: f64 = 4.5;
+/// Budget: with more heavy modes than this, only a funnel gets a map.
+const MOST_MAPS: usize = 3;
 
 impl Tuner<'_> {
     /// The mixture of each mode's own approximation, and a sample of the whole posterior that the heaviest whitens.
     pub(crate) fn mix(&self, modes: &[Mode]) -> Result<(Mixture, Approximation)> {
         let masses = Vec::from_iter(modes.iter().map(|mode| (mode.log_mass() - modes[0].log_mass()).exp()));
-        let mut mixture = Mixture::default();
+        let heavy = masses.iter().filter(|&&mass| mass > LIGHT).count();
+        let (mut mixture, mut is_mild) = (Mixture::default(), true);
         for (mode, mass) in modes.iter().zip(&masses) {
             let share =
                 (1.0 - EVEN_SHARE) * mass / masses.iter().sum::<f64>() + EVEN_SHARE / modes.len() as f64;
             let (gaussian, mapped) = match self.approximate_by_draws(mode)? {
                 Some(drawn) => (drawn.reference, None),
-                None => (
-                    mode.reference.clone(),
-                    self.own_map(mode, modes, mode.energy < modes[0].energy && *mass < LIGHT)?,
-                ),
+                None => {
+                    is_mild = false;
+                    (mode.reference.clone(), self.own_map(mode, modes, heavy <= MOST_MAPS)?)
+                }
             };
             // A mode's own Gaussian keeps a part, since some of the chains that fitted its map may have left.
             let kept = if mapped.is_some() { EVEN_SHARE } else { 1.0 };
@@ -42,6 +44,7 @@ impl Tuner<'_> {
             }
         }
         let reference = mixture.modes[0].1.gaussian.clone();
+        let mixture = if is_mild { mixture } else { self.enriched(&mixture, heavy, &reference)? };
         // One chain of independent Metropolis.
         let count = (4 * self.options.sample_size).min(self.sample_limit());
         let (proposals, weights) = self.proposals(&reference, &mixture, count)?;
@@ -54,47 +57,33 @@ impl Tuner<'_> {
         Ok((mixture, Approximation { reference, sample, chains: Some(self.first_move()), spreading: 0.0 }))
     }
 
-    /// Some `modes` of the coordinates of a `transport` in the target's own, heaviest first. `None` unless each has a mode
-    /// there, which in a funnel it does not.
-    pub(crate) fn unmapped(&self, modes: &[Mode], transport: &Transport) -> Result<Option<Vec<Mode>>> {
-        let mut unmapped = Vec::new();
-        for Mode { reference, .. } in modes {
-            let centre = transport.points_at(&single(reference.mean()));
-            let near = transport.points_at(&reference.points_at(&self.draw("unmapped", BLOCK_WIDTH, 1.0)));
-            let Ok(start) = Reference::diagonal(flat(&centre).to_vec(), near.std_axis(Axis(0), 1.0).to_vec())
-            else {
-                return Ok(None);
-            };
-            match self.laplace(&start)? {
-                Some(mode)
-                    if 0.5 * mode.place_of(start.mean()).pow2().sum() < FAR_UP * self.model.dim() as f64
-                        && self.is_new(mode.reference.mean(), mode.energy, &Vec::from_iter(&unmapped))? =>
-                {
-                    unmapped.push(mode);
-                }
-                _ => return Ok(None),
-            }
-        }
-        unmapped.sort_by(Mode::heavier_first);
-        Ok(Some(unmapped))
-    }
-
-    /// A map for a mode that is far from its Gaussian, if one helps. A mode that is dense and looks light is a funnel's
-    /// neck. Only a map can weigh that, and none undoes what another mode's map has done to it.
-    fn own_map(&self, mode: &Mode, modes: &[Mode], is_neck: bool) -> Result<Option<Mapped>> {
-        if (is_neck && self.model.transport.is_some()) || self.is_out_of_reach(mode)? {
+    /// A map for a mode that is far from its Gaussian, if one helps and it `is_affordable`. A mode that is dense and looks
+    /// light is a funnel's neck. Only a map can weigh that, and none undoes what another mode's map has done to it.
+    fn own_map(&self, mode: &Mode, modes: &[Mode], is_affordable: bool) -> Result<Option<Mapped>> {
+        let is_light = |own: &Mode, beside: &Mode| own.log_mass() - beside.log_mass() < LIGHT.ln();
+        let is_neck = is_light(mode, &modes[0]) && mode.energy < modes[0].energy;
+        let others = Vec::from_iter(modes.iter().filter(|&other| !std::ptr::eq(other, mode)));
+        // A variational fit sees the mass that Laplace's method misses, unless it slides to another mode.
+        let whole = self.best_start(mode, None)?;
+        let is_heavy =
+            !is_light(&whole, &modes[0]) && self.is_new(whole.reference.mean(), whole.energy, &others)?;
+        let is_funnel = is_neck || (is_heavy && is_light(mode, &whole));
+        if (is_neck && self.model.transport.is_some()) || (is_funnel && self.is_out_of_reach(mode)?) {
             return Err(Diagnosis::SeparateModes.into());
+        } else if !is_funnel && !(is_heavy && is_affordable) {
+            return Ok(None);
         }
-        if let Some(mapped) = self.fit_transport(mode, Some(mode))? {
+        if self.may_map()
+            && let Some(mapped) = self.transport_from(whole, false)?
+        {
             // The chains that fitted it may have left for another mode.
             let centre = mapped.transport.points_at(&single(mapped.approximation.reference.mean()));
             let energy = self.evaluate(&mode.reference, &mode.place_of(flat(&centre)))?.energy[0];
-            let others = Vec::from_iter(modes.iter().filter(|&other| !std::ptr::eq(other, mode)));
             if self.is_new(flat(&centre), energy, &others)? {
                 return Ok(Some(mapped));
             }
         }
-        if is_neck { Err(Diagnosis::SeparateModes.into()) } else { Ok(None) }
+        if is_funnel { Err(Diagnosis::SeparateModes.into()) } else { Ok(None) }
     }
 
     /// Whether most draws from a mode's Gaussian lie far up its walls, as down the neck of a funnel. No chain would then

@@ -10,7 +10,9 @@ mod laplace;
 mod low_rank;
 mod mixture;
 mod modes;
+mod population;
 mod refit;
+mod rivals;
 mod scan;
 mod start;
 mod tails;
@@ -18,7 +20,9 @@ mod transport;
 mod valleys;
 
 pub(crate) use laplace::Mode;
+pub(crate) use modes::Leads;
 pub(crate) use refit::{leading_directions, score_residual, score_residuals};
+pub(crate) use rivals::Rivals;
 pub(crate) use tails::crowded_tails;
 pub(crate) use transport::Mapped;
 use ububu_core::{Reference, Result, require};
@@ -28,6 +32,7 @@ pub(crate) use valleys::{Valley, across};
 use crate::warm_up::{Tuner, smallest};
 
 /// A reference, with a rough sample of the posterior that it whitens.
+#[derive(Clone)]
 pub(crate) struct Approximation {
     pub reference: Reference,
     pub sample: States,

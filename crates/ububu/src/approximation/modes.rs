@@ -31,7 +31,16 @@ const RETURNS: usize = 10;
 /// The rounds after which wide starts lie some ten times as far out as the first modes that were found.
 const LEAST_WIDENINGS: usize = 2;
 /// A rise in U that parts two modes. It is that of one sd.
-const RIDGE: f64 = 0.5;
+pub(super) const RIDGE: f64 = 0.5;
+
+/// Where an earlier search left off.
+#[derive(Default)]
+pub(crate) struct Leads {
+    /// Further starts.
+    pub points: Vec<Vec<f64>>,
+    /// Whether it made a scan, which need not be repeated.
+    pub has_scanned: bool,
+}
 
 impl Mode {
     pub(super) fn heavier_first(&self, other: &Self) -> Ordering {
@@ -40,7 +49,7 @@ impl Mode {
 
     /// By how many of the `heaviest` mode's sds this one could move an estimate. It moves a variance by its mass times
     /// its squared distance.
-    fn influence_on(&self, heaviest: &Self) -> f64 {
+    pub(super) fn influence_on(&self, heaviest: &Self) -> f64 {
         let leverage = 1.0 + largest(heaviest.place_of(self.reference.mean()).pow2());
         ((self.log_mass() - heaviest.log_mass()).exp() * leverage).min(f64::MAX.sqrt())
     }
@@ -48,12 +57,12 @@ impl Mode {
 
 impl Tuner<'_> {
     /// The modes that matter, heaviest first, given the `first` to be found. That may be a stand-in, and then
-    /// the mode that it stands in for is given too, if the search came upon it. `lead` is a further start.
+    /// the mode that it stands in for is given too, if the search came upon it.
     pub(crate) fn explore(
         &self,
         first: Mode,
         is_stand_in: bool,
-        lead: Option<&[f64]>,
+        leads: &Leads,
         diagnostics: &mut Diagnostics,
     ) -> Result<(Vec<Mode>, Option<Mode>)> {
         // A map can bend a mode that it was not fitted to until Laplace's method makes far too much of it. So the mode
@@ -61,12 +70,13 @@ impl Tuner<'_> {
         let mapped = self.model.transport.map(|_| first.energy);
         let (mut modes, mut own, options) = (vec![first], None, self.options);
         if options.runs(Check::Modes) && !self.model.target.is_log_concave() {
-            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), lead)?;
+            diagnostics.is_rugged = !self.search(&mut modes, is_stand_in.then_some(&mut own), leads)?;
         }
         diagnostics.local_modes = modes.len() - usize::from(is_stand_in && own.is_none());
         let heaviest = modes.remove(0);
         let may_jump = [Method::Auto, Method::CoupledIndependent].contains(&self.requested);
         let (may_jump, mut kept) = (may_jump && !self.settings.fixes_reference(), Vec::new());
+        let count = modes.len() as f64;
         for mode in modes.into_iter().filter(|_| !diagnostics.is_rugged) {
             let mut influence = mode.influence_on(&heaviest);
             if mapped == Some(mode.energy) || (!self.matters(influence) && self.is_neck(&mode, &heaviest)?) {
@@ -75,10 +85,13 @@ impl Tuner<'_> {
             if influence < UNNOTICED {
                 continue;
             }
-            let matters = self.matters(influence);
-            // One that is far too light to matter is not worth the chains that might clear it.
+            // Those that are left out must not matter together.
+            let matters = self.matters(influence * if may_jump { count } else { 1.0 });
+            // Chains might clear it, which is of no use if it is far too light to matter, or if there are to be jumps anyway.
             let is_separate = options.runs(Check::Escape)
-                && (!self.matters(influence / FAR_TOO_LIGHT) || !self.chains_escape(&mode, &heaviest)?);
+                && (diagnostics.separate_modes > 0
+                    || !self.matters(influence / FAR_TOO_LIGHT)
+                    || !self.chains_escape(&mode, &heaviest)?);
             if matters && (may_jump || !is_separate) {
                 diagnostics.separate_modes += usize::from(is_separate);
                 kept.push(mode);
@@ -92,14 +105,15 @@ impl Tuner<'_> {
     }
 
     /// Whether a light mode may be the neck of a separate funnel, whose mass Laplace's method does not see. It is then
-    /// denser than the `heaviest`, and far from its Gaussian.
+    /// denser than the `heaviest`, and far from its Gaussian, and its mouth opens elsewhere.
     fn is_neck(&self, mode: &Mode, heaviest: &Mode) -> Result<bool> {
         Ok(mode.energy < heaviest.energy
             && self.approximate_by_draws(mode)?.is_none()
-            && !self.chains_escape(mode, heaviest)?)
+            && !self.chains_escape(mode, heaviest)?
+            && !self.chains_escape(&self.best_start(mode, None)?, heaviest)?)
     }
 
-    fn matters(&self, influence: f64) -> bool {
+    pub(super) fn matters(&self, influence: f64) -> bool {
         influence > self.options.negligible.powi(2) * self.strict_precision()
     }
 
@@ -112,19 +126,22 @@ impl Tuner<'_> {
         &self,
         modes: &mut Vec<Mode>,
         mut own: Option<&mut Option<Mode>>,
-        lead: Option<&[f64]>,
+        leads: &Leads,
     ) -> Result<bool> {
         let options = self.options;
         let (mut sides_tried, mut returns) = (HashSet::new(), 0);
         for round in 0..options.search_rounds {
             let (centre, known) = (modes[0].clone(), modes.len());
             let within_range = |starts| self.model.within_range(&centre.reference, starts);
-            let further = match round {
-                0 => self.suggested_starts(&centre, lead)?,
-                _ => within_range(self.starts_among(modes, BLOCK_WIDTH << round)),
+            let further = within_range(match round {
+                0 => self.suggested_starts(&centre, &leads.points)?,
+                _ => self.starts_among(modes, BLOCK_WIDTH << round),
+            });
+            let scanned = match round {
+                0 if leads.has_scanned => Array2::zeros((0, further.ncols())),
+                _ => self.scan(&centre)?,
             };
-            let starts =
-                concatenate![Axis(0), self.scan(&centre)?, within_range(self.box_starts(&centre)), further];
+            let starts = concatenate![Axis(0), scanned, within_range(self.box_starts(&centre)), further];
             let ends = self.descents(&centre, &starts)?;
             if round > 0 {
                 returns +=
@@ -174,11 +191,7 @@ impl Tuner<'_> {
             if beyond.is_some_and(|side| !sides_tried.insert(side)) {
                 continue;
             }
-            let polished = match self.plainly_empty(&start, &centre)? {
-                Some(glimpsed) => (end.end == End::Converged).then_some(glimpsed),
-                None => self.laplace(&start)?,
-            };
-            match polished {
+            match self.polished(&start, &centre, end.end)? {
                 Some(mode) if beyond.is_some() && mode.influence_on(&centre) < UNNOTICED => {}
                 Some(mode)
                     if self.is_new(mode.reference.mean(), mode.energy, &found)?
@@ -193,6 +206,14 @@ impl Tuner<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The mode near `start`, where a descent came to this `end`.
+    pub(super) fn polished(&self, start: &Reference, heaviest: &Mode, end: End) -> Result<Option<Mode>> {
+        match self.plainly_empty(start, heaviest)? {
+            Some(glimpsed) => Ok((end == End::Converged).then_some(glimpsed)),
+            None => self.laplace(start),
+        }
     }
 
     /// The mode near `start`, if a glance shows that its mass is nothing beside the `heaviest` one's. That leaves out the
@@ -213,7 +234,7 @@ impl Tuner<'_> {
     }
 
     /// Where descents from these whitened `starts` end.
-    fn descents(&self, centre: &Mode, starts: &ArrayRef2<f64>) -> Result<Vec<Descent>> {
+    pub(super) fn descents(&self, centre: &Mode, starts: &ArrayRef2<f64>) -> Result<Vec<Descent>> {
         /// Descents run in this fraction of an sd. Their first step then stays inside a basin that much narrower.
         const UNIT: f64 = 0.125;
         let (model, dim, gradients) = (self.model, self.model.dim(), self.options.descent_gradients);
@@ -330,7 +351,7 @@ fn is_near_origin(position: &[f64]) -> bool {
 }
 
 /// Whether |z|² is within two of its sds of its mean under N(0, I).
-fn is_typical(position: &[f64]) -> bool {
+pub(super) fn is_typical(position: &[f64]) -> bool {
     let dim = position.len() as f64;
     dot(position, position) < dim + 2.0 * (2.0 * dim).sqrt()
 }

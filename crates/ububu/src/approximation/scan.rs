@@ -13,6 +13,9 @@ use crate::warm_up::{Tuner, with_opposites};
 const BANDS: usize = 4;
 /// Budget: the most numbers in all the points of a scan. Random directions find little in many dimensions.
 const MOST_NUMBERS: usize = 1 << 17;
+/// Budget: the points of a scan under a map, beyond a few dimensions. The map twists all that lies far out, so they find little.
+const MAPPED_POINTS: usize = 128;
+const FEW_DIMENSIONS: usize = 4;
 
 impl Tuner<'_> {
     /// A formula's model lists where its other modes can be, so the search need only guard against surprises.
@@ -23,7 +26,11 @@ impl Tuner<'_> {
     /// The most promising points from one sd to `far_spread` sds out, whitened by the mode.
     pub(super) fn scan(&self, mode: &Mode) -> Result<Array2<f64>> {
         let (dim, options) = (self.model.dim(), self.options);
-        let points = if self.is_search_brief() { 0 } else { options.scan_points.min(MOST_NUMBERS / dim) };
+        let wanted = match self.model.transport {
+            Some(_) => (options.scan_points * FEW_DIMENSIONS / dim).clamp(MAPPED_POINTS, options.scan_points),
+            None => options.scan_points,
+        };
+        let points = if self.is_search_brief() { 0 } else { wanted.min(MOST_NUMBERS / dim) };
         let pairs = (points / (2 * BANDS)).max(2);
         let (mut starts, mut stream) = (Array2::zeros((2 * BANDS, dim)), self.stream("scan"));
         for band in 0..BANDS {
@@ -64,11 +71,11 @@ impl Tuner<'_> {
         mode.reference.whiten(&self.model.preimages(points))
     }
 
-    /// The model's own suggestions and any `lead`, whitened by `mode`.
-    pub(super) fn suggested_starts(&self, mode: &Mode, lead: Option<&[f64]>) -> Result<Array2<f64>> {
+    /// The model's own suggestions and some `leads`, whitened by `mode`.
+    pub(super) fn suggested_starts(&self, mode: &Mode, leads: &[Vec<f64>]) -> Result<Array2<f64>> {
         let dim = self.model.dim();
         let mut points = Array2::zeros((0, dim));
-        for start in self.model.target.other_starts().into_iter().chain(lead.map(<[f64]>::to_vec)) {
+        for start in self.model.target.other_starts().into_iter().chain(leads.iter().cloned()) {
             require(start.len() == dim, "the length of another start", &dim.to_string(), start.len())?;
             points = concatenate![Axis(0), points, single(&start)];
         }

@@ -30,12 +30,13 @@ const NARROWING: f64 = 0.25;
 
 /// Minus the evidence lower bound of a Gaussian with independent coordinates. A position has its means, and then the
 /// logarithms of its sds.
-struct Bound<'a, P> {
-    potential: P,
+struct Bound<'a> {
+    tuner: &'a Tuner<'a>,
+    reference: &'a Reference,
     draws: &'a Array2<f64>,
 }
 
-impl<P: Potential> Potential for Bound<'_, P> {
+impl Potential for Bound<'_> {
     fn evaluate(
         &mut self,
         positions: &ArrayRef2<f64>,
@@ -46,7 +47,8 @@ impl<P: Potential> Potential for Bound<'_, P> {
         for (lane, position) in positions.rows().into_iter().enumerate() {
             let (means, log_sds) = position.split_at(Axis(0), dim);
             let offsets = self.draws * &log_sds.exp();
-            let States { gradient, energy, .. } = States::new(&offsets + &means, &mut self.potential)?;
+            let States { gradient, energy, .. } =
+                self.tuner.evaluate_in(PAIRS, self.reference, &(&offsets + &means))?;
             let by_mean = gradient.sum_axis(Axis(0)) / count;
             let by_log_sd = (gradient * offsets).sum_axis(Axis(0)) / count - 1.0;
             gradients.row_mut(lane).assign(&concatenate![Axis(0), by_mean, by_log_sd]);
@@ -85,15 +87,13 @@ impl Tuner<'_> {
 
     /// The Gaussian with the highest bound that descents reach from `start`.
     fn variational(&self, start: &Reference) -> Result<Reference> {
-        let (model, dim) = (self.model, self.model.dim());
+        let dim = self.model.dim();
         // Signs make the bound exact for a Gaussian with independent coordinates.
         let draws = with_opposites(&self.draw("bound", PAIRS, 1.0).mapv(f64::signum));
         let mut reference = start.compose(&Reference::diagonal(vec![0.0; dim], vec![FIRST_SD; dim])?)?;
         for _ in 0..DESCENTS {
-            let end = self.scheduler.inline(|job| {
-                let mut bound = Bound { potential: model.potential(&reference, job), draws: &draws };
-                Ok(descend(&Array2::zeros((1, 2 * dim)), STEPS, |_, _| false, &mut bound)?.remove(0))
-            })?;
+            let mut bound = Bound { tuner: self, reference: &reference, draws: &draws };
+            let end = descend(&Array2::zeros((1, 2 * dim)), STEPS, |_, _| false, &mut bound)?.remove(0);
             // A draw that lies outside the support stalls the descent at once, so the Gaussian must narrow.
             let narrowing = if end.energy.is_finite() { 1.0 } else { NARROWING };
             let (means, log_sds) = end.position.split_at(dim);

@@ -13,6 +13,8 @@ use crate::warm_up::Tuner;
 const STATES: usize = 4;
 /// The mass that the line may give. Chains go some way into a funnel, and so leave out a small part of that.
 const NEGLIGIBLE: f64 = 0.01;
+/// With this share of the chains beyond the range, no fit could follow them, and no line is needed.
+const FALLEN: f64 = 0.25;
 /// A smaller fall in log density, over a sixth of the way to the range's end, counts as this much.
 const LEAST_FALL: f64 = 1e-3;
 /// Two thirds of a range further down a funnel, U has risen by far more than this for each coordinate. At a wall that
@@ -26,7 +28,12 @@ impl Tuner<'_> {
             sample.select(&Vec::from_iter((0..STATES).map(|k| k * sample.energy.len() / STATES + k)));
         let (points, log_volumes) = before.images(&reference.points_at(&states.position));
         let mean = before.points_at(&single(reference.mean()));
+        let all = before.points_at(&reference.points_at(&sample.position));
         for (hub, range) in conditional.ranges(0.0) {
+            let beyond = all.column(hub).into_iter().filter(|value| !range.contains(value)).count();
+            if beyond as f64 > FALLEN * all.nrows() as f64 {
+                return Ok(true);
+            }
             // How far the log density of the hub itself falls, and not that of its preimage.
             let fall_to = |value: f64| -> Result<f64> {
                 let mut moved = points.clone();

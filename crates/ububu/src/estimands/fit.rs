@@ -1,4 +1,5 @@
 use ndarray::{Array2, ArrayRef2, Axis, aview1};
+use ububu_core::parallel::share;
 use ububu_core::simd::{add_scaled, dot};
 use ububu_core::{Reference, Result, row};
 use ububu_dynamics::metropolis::States;
@@ -49,16 +50,25 @@ impl Estimands {
             nodes: Nodes::new(model.names.len(), finer),
         };
         let ranks = rank_scores(values.ncols());
-        for (quantity, values) in values.axis_iter(Axis(0)).enumerate() {
-            let controls = design.controls(quantity, estimands.overlaps[quantity]);
-            let values = values.to_vec();
-            let constant = constant(&values);
-            let values = constant.map_or(values, |constant| vec![constant; ranks.len()]);
-            let linearised = has_controls.then(|| [row(&design.u, quantity), row(&design.w, quantity)]);
-            estimands.nodes.push(&values, linearised, &ranks);
+        let values_of = |quantity: usize| {
+            let constant = constant(row(&values, quantity));
+            (
+                constant,
+                constant
+                    .map_or_else(|| row(&values, quantity).to_vec(), |constant| vec![constant; ranks.len()]),
+            )
+        };
+        let fits = share(0..values.nrows(), |quantity| {
+            let (controls, (_, values)) =
+                (design.controls(quantity, estimands.overlaps[quantity]), values_of(quantity));
             let first = Regression::of(&values, &controls[0][..used]);
             let squares = Vec::from_iter(values.iter().map(|value| (value - first.intercept).powi(2)));
-            let second = Regression::of(&squares, &controls[1][..used]);
+            (first, Regression::of(&squares, &controls[1][..used]))
+        });
+        for (quantity, (first, second)) in fits.into_iter().enumerate() {
+            let (constant, values) = values_of(quantity);
+            let linearised = has_controls.then(|| [row(&design.u, quantity), row(&design.w, quantity)]);
+            estimands.nodes.push(&values, linearised, &ranks);
             let variance = second.intercept.max(0.25 * second.mean);
             let is_indicator = model.indicators[quantity];
             let varies = constant.is_none() && variance.is_normal();
@@ -105,19 +115,21 @@ impl Estimands {
         let weighed = |column: &[f64], mean: f64| {
             Vec::from_iter(column.iter().zip(weights).map(|(x, w)| w * (x - mean)))
         };
-        for quantity in Vec::from_iter(self.with_moments()) {
+        let fits = share(self.with_moments(), |quantity| {
             let (centre, scale) = (self.centres[quantity], self.scales[quantity]);
-            for (output, controls) in design.controls(quantity, self.overlaps[quantity]).iter().enumerate() {
+            let controls = design.controls(quantity, self.overlaps[quantity]);
+            let slopes = |output: usize| {
                 let power = |value: &f64| ((value - centre) / scale).powi(output as i32 + 1);
                 let response = Vec::from_iter(row(&values, quantity).iter().map(power));
                 let mean = dot(&response, weights) / weights.iter().sum::<f64>();
-                let controls = Vec::from_iter(controls.iter().map(|control| weighed(control, 0.0)));
-                let slopes = Regression::of(&weighed(&response, mean), &controls).slopes;
-                self.coefficients[output]
-                    .iter_mut()
-                    .zip(slopes)
-                    .for_each(|(column, slope)| column[quantity] = slope);
-            }
+                let controls = Vec::from_iter(controls[output].iter().map(|control| weighed(control, 0.0)));
+                Regression::of(&weighed(&response, mean), &controls).slopes
+            };
+            (quantity, [0, 1].map(slopes))
+        });
+        for (quantity, slopes) in fits {
+            let columns = self.coefficients.as_flattened_mut().iter_mut();
+            columns.zip(slopes.as_flattened()).for_each(|(column, &slope)| column[quantity] = slope);
         }
         Ok(())
     }

@@ -124,11 +124,12 @@ impl Estimates {
         let meetings: Meetings =
             self.meetings.iter().flat_map(|report| report.counts.iter().copied()).collect();
         let longest = meetings.quantile(1.0);
-        let chances = match self.plan.as_ref().map(|plan| &plan.sampler) {
-            Some(Sampler::Metropolis(metropolis)) => metropolis.chances_to_meet(longest),
-            _ => longest,
+        let chains = match self.plan.as_ref().map(|plan| &plan.sampler) {
+            Some(Sampler::Metropolis(chains)) => Some(chains),
+            _ => None,
         };
-        let is_slow = chances > slow_meeting(&meetings);
+        let is_slow =
+            chains.map_or(longest, |own| own.chances_to_meet(longest)) > slow_meeting(&meetings, chains);
         let summary = Summary { evidence, confidence: self.confidence, interval: self.interval };
         let (count, mut quantities, mut histograms) = (tallies.len(), Vec::new(), Vec::new());
         let (mut worst, mut notes) = ((0.0, 0), Notes::default());

@@ -3,7 +3,7 @@
 use ububu_core::Result;
 
 use super::Tuner;
-use crate::approximation::{Approximation, Mode, central_energy};
+use crate::approximation::{Approximation, Leads, Mode, central_energy};
 use crate::diagnostics::Diagnostics;
 
 /// What the search for modes found.
@@ -17,12 +17,12 @@ pub(super) struct Explored {
 }
 
 impl Explored {
-    /// From a first `mode`, or else from an approximation that chains `found`. `lead` is a point at which to look for another.
+    /// From a first `mode`, or else from an approximation that chains `found`.
     pub fn new(
         tuner: &Tuner<'_>,
         mode: Option<Mode>,
         found: Option<&Approximation>,
-        lead: Option<&[f64]>,
+        leads: &Leads,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
         let is_stand_in = mode.is_none();
@@ -32,7 +32,7 @@ impl Explored {
             let Approximation { reference, sample, .. } = found.expect("chains have run");
             Mode { energy: central_energy(sample), reference: reference.clone() }
         });
-        let (modes, own) = tuner.explore(first.clone(), is_stand_in, lead, diagnostics)?;
+        let (modes, own) = tuner.explore(first.clone(), is_stand_in, leads, diagnostics)?;
         tuner.require_hope(diagnostics)?;
         let mode = own.or_else(|| (diagnostics.local_modes > 0).then(|| modes[0].clone()));
         Ok(Self { has_first: modes.iter().any(|mode| mode.energy == first.energy), modes, mode })

@@ -21,7 +21,9 @@ use ububu_dynamics::metropolis::{Move, States};
 use ububu_transport::{Layer, Transport};
 
 use self::explored::Explored;
-use crate::approximation::{Approximation, Mapped, Mode, crowded_tails, score_residual, score_residuals};
+use crate::approximation::{
+    Approximation, Leads, Mapped, Mode, Rivals, crowded_tails, score_residual, score_residuals,
+};
 use crate::diagnostics::{Audit, Contraction, Diagnosis, Diagnostics};
 use crate::estimands::{Estimands, Linearisation};
 use crate::methods::metropolis::{Features, Mixing};
@@ -61,7 +63,7 @@ impl WarmUp {
 
         tuner.scheduler.observer().phase("finding the mode");
         let initial = tuner.initial_mode()?;
-        let mode = tuner.laplace(&initial.reference)?;
+        let mode = tuner.first_mode(&initial)?;
         let mut found = mode.as_ref().map(|mode| tuner.approximate_by_draws(mode)).transpose()?.flatten();
         if found.is_none()
             && let Some(mapped) = tuner.fit_transport(&initial, mode.as_ref())?
@@ -72,7 +74,7 @@ impl WarmUp {
             found = Some(tuner.approximate_by_chains(std::slice::from_ref(&initial))?);
         }
         let is_drawn = found.as_ref().is_some_and(|found| found.chains.is_none());
-        let explored = Explored::new(tuner, mode.clone(), found.as_ref(), None, diagnostics)?;
+        let explored = Explored::new(tuner, mode.clone(), found.as_ref(), &Leads::default(), diagnostics)?;
         let heavier = (!explored.has_first).then(|| explored.modes[0].clone());
         let warm_up = Self::approximate(tuner, explored, found, diagnostics)?;
         // No map has been tried if draws sufficed, or if the search led to another mode. The checks may since have found
@@ -89,7 +91,7 @@ impl WarmUp {
             Some(mapped) => Self::under_map(tuner, mapped, mode.as_ref(), diagnostics),
             None => Self::approximate(
                 tuner,
-                Explored::new(tuner, mode, None, None, diagnostics)?,
+                Explored::new(tuner, mode, None, &Leads::default(), diagnostics)?,
                 None,
                 diagnostics,
             ),
@@ -102,18 +104,21 @@ impl WarmUp {
         mode: Option<&Mode>,
         diagnostics: &mut Diagnostics,
     ) -> Result<Self> {
-        // The chains may have settled elsewhere than at the optimiser's mode, which must not be forgotten.
-        let lead = mode.map(|mode| mapped.transport.preimages(&single(mode.reference.mean())));
-        let explored = tuner.with_transport(&mapped.transport, |tuner| {
-            Explored::new(tuner, None, Some(&mapped.approximation), lead.as_deref().map(flat), diagnostics)
-        });
-        // A map that was fitted to one mode twists the others. Where it can be done without, each gets its own.
-        if let Ok(Explored { modes, .. }) = &explored
-            && diagnostics.separate_modes > 0
-            && let Some(modes) = tuner.unmapped(modes, &mapped.transport)?
-        {
-            return Self::diagnose(tuner, tuner.mix(&modes)?, None, diagnostics);
+        let Rivals { challenged, mut leads } = tuner.rivals(&mapped, mode)?;
+        if let Some(bulk) = challenged {
+            let leads = Leads { points: leads.points.clone(), has_scanned: false };
+            let Explored { modes, .. } = Explored::new(tuner, Some(bulk), None, &leads, diagnostics)?;
+            if diagnostics.separate_modes > 0 {
+                return Self::diagnose(tuner, tuner.mix(&modes)?, None, diagnostics);
+            }
+            *diagnostics = Diagnostics::default();
         }
+        for point in &mut leads.points {
+            *point = flat(&mapped.transport.preimages(&single(point))).to_vec();
+        }
+        let explored = tuner.with_transport(&mapped.transport, |tuner| {
+            Explored::new(tuner, None, Some(&mapped.approximation), &leads, diagnostics)
+        });
         mapped.describe(tuner, diagnostics);
         let Mapped { transport, approximation, plain } = mapped;
         let mut warm_up = tuner.with_transport(&transport, |tuner| {

@@ -67,8 +67,17 @@ impl Tuner<'_> {
 
     /// U and ∇U at each whitened position, on all threads.
     pub fn evaluate(&self, reference: &Reference, positions: &ArrayRef2<f64>) -> Result<States> {
+        self.evaluate_in(self.evaluation_width(positions.nrows()), reference, positions)
+    }
+
+    /// The same, in blocks of this `width`.
+    pub fn evaluate_in(
+        &self,
+        width: usize,
+        reference: &Reference,
+        positions: &ArrayRef2<f64>,
+    ) -> Result<States> {
         let model = self.model;
-        let width = self.evaluation_width(positions.nrows());
         let blocks = self.scheduler.map(positions.axis_chunks_iter(Axis(0), width), |block, job| {
             States::new(block.as_standard_layout().into_owned(), &mut model.potential(reference, job))
         })?;

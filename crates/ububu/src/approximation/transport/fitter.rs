@@ -12,10 +12,10 @@ use crate::warm_up::Tuner;
 const PATTERN_FITS: [usize; 2] = [0, 3];
 /// Budget: the fits in a row that find no better conditional layer, after which Hessians are no longer paid for.
 const MOST_VAIN_FITS: usize = 2;
-/// Budget: the first fits, whose failure says nothing while the chains are still on their way to the posterior.
+/// Budget: the first fits, whose failure is forgiven if the chains are still on their way to the posterior.
 pub(super) const TRAVELLING_FITS: usize = 4;
 /// Budget: a vain fit counts once more for each this many gradients in a Hessian, and if its chains had settled.
-const DEAR_HESSIAN: usize = 48;
+const DEAR_HESSIAN: usize = 32;
 /// An automatic gradient takes about as long as this many of a layer's multiplications for each coordinate.
 const GRADIENT_EFFORT: f64 = 1000.0;
 /// Budget: the most local layers.
@@ -24,6 +24,10 @@ const MOST_LOCALS: usize = 4;
 const WORTHWHILE: f64 = 0.9;
 /// A share of a plain Gaussian's misfit. A conditional layer that suits the model leaves far less. Convention.
 const MUCH_LEFT: f64 = 0.1;
+/// One that leaves less than this share, and less than this for each coordinate, is not worth new Hessians. Convention.
+const LITTLE_LEFT: (f64, f64) = (0.02, 0.003);
+/// It must also follow each hub for so many sds. An interpolated layer would reach no further for them.
+const FAR_ENOUGH: (f64, f64) = (6.0, 4.0);
 /// A fit is better than another if it leaves less than this share of its misfit. Convention.
 pub(super) const CLEAR_GAIN: f64 = 0.7;
 
@@ -35,13 +39,13 @@ pub(super) struct Fitter<'a> {
     pub reference: Reference,
     /// The Gaussian in the target's own, which a map must beat.
     pub plain: Reference,
-    /// Whether the last fit left the conditional layer alone.
-    pub has_stalled: bool,
     /// The most local layers.
     pub most_locals: usize,
     pattern: Option<Pattern>,
     fits: usize,
     vain_fits: usize,
+    /// Whether the chains may still be on their way to the posterior.
+    is_travelling: bool,
 }
 
 /// A map that still lacks its splines.
@@ -61,11 +65,11 @@ impl<'a> Fitter<'a> {
             transport: Transport::default(),
             reference,
             plain,
-            has_stalled: false,
             most_locals: MOST_LOCALS,
             pattern: None,
             fits: 0,
             vain_fits: 0,
+            is_travelling: true,
         }
     }
 
@@ -96,10 +100,10 @@ impl<'a> Fitter<'a> {
             self.pattern = Pattern::find(sample, &|points| self.scores_at(points))?;
         }
         self.fits += 1;
-        let (conditional, mapped) = self.best_conditional(sample, is_settled, plain_misfit)?;
-        if !is_settled && self.fits <= TRAVELLING_FITS {
-            self.vain_fits = 0;
+        if self.is_travelling && (is_settled || self.fits > TRAVELLING_FITS) {
+            (self.is_travelling, self.vain_fits) = (false, 0);
         }
+        let (conditional, mapped) = self.best_conditional(sample, is_settled, plain_misfit)?;
         let mut layers = self.with_locals(conditional, mapped)?;
         // A conditional layer that leaves much to the local ones may only be in their way.
         if layers.transport.conditional.is_some() && layers.misfit > MUCH_LEFT * plain_misfit {
@@ -153,14 +157,19 @@ impl<'a> Fitter<'a> {
         is_settled: bool,
         plain_misfit: f64,
     ) -> Result<(Option<Conditional>, Sample)> {
+        let noise = self.tuner.options.nearly_gaussian.powi(2);
+        if let Some(layer) = self.transport.conditional.as_ref().filter(|layer| reaches_past(layer, sample))
+            && let (mapped, misfit) = judged(layer, sample)
+            && misfit < noise.max((LITTLE_LEFT.0 * plain_misfit).min(LITTLE_LEFT.1 * layer.moved() as f64))
+        {
+            return Ok((Some(layer.clone()), mapped));
+        }
         let mut layers = Vec::from_iter(self.transport.conditional.clone());
         let old_layers = layers.len();
-        self.has_stalled = self.vain_fits >= MOST_VAIN_FITS;
-        if let Some(pattern) = self.pattern.as_ref().filter(|_| !self.has_stalled) {
+        if let Some(pattern) = self.pattern.as_ref().filter(|_| self.vain_fits < MOST_VAIN_FITS) {
             let (scores, mut stream) = (|points: &_| self.scores_at(points), self.tuner.stream("transport"));
             layers.extend(fit::conditionals(sample, &self.transport, pattern, &scores, &mut stream)?);
         }
-        let noise = self.tuner.options.nearly_gaussian.powi(2);
         let (mut best, mut least, mut before) = ((None, sample.clone()), f64::INFINITY, plain_misfit);
         for (index, layer) in layers.into_iter().enumerate() {
             let (mapped, misfit) = judged(&layer, sample);
@@ -186,9 +195,8 @@ impl<'a> Fitter<'a> {
                 best = (Some(layer), mapped);
             }
         }
-        let waste = 1
-            + usize::from(is_settled)
-            + self.pattern.as_ref().map_or(0, |pattern| pattern.colour_count() / DEAR_HESSIAN);
+        let colours = self.pattern.as_ref().map_or(0, Pattern::colour_count);
+        let waste = usize::from(!self.is_travelling) + usize::from(is_settled) + colours / DEAR_HESSIAN;
         self.vain_fits = if least + noise < CLEAR_GAIN * before { 0 } else { self.vain_fits + waste };
         Ok(best)
     }
@@ -210,6 +218,16 @@ impl<'a> Fitter<'a> {
     }
 }
 
+/// Whether a layer follows its hubs well beyond a `sample`.
+fn reaches_past(layer: &Conditional, sample: &Sample) -> bool {
+    let sds = if layer.is_interpolated() { FAR_ENOUGH.1 } else { FAR_ENOUGH.0 };
+    layer.ranges(0.0).all(|(hub, range)| {
+        let values = sample.points.column(hub);
+        let (mean, reach) = (values.sum() / values.len() as f64, sds * values.std(0.0));
+        range.contains(&(mean - reach)) && range.contains(&(mean + reach))
+    })
+}
+
 /// The `sample` in a layer's coordinates, and the misfit that is left.
 fn judged(layer: &Conditional, sample: &Sample) -> (Sample, f64) {
     let mapped = sample.pulled_back(layer);
@@ -220,7 +238,7 @@ fn judged(layer: &Conditional, sample: &Sample) -> (Sample, f64) {
     (mapped, misfits.iter().sum::<f64>() * (1.0 + layer.effort() / GRADIENT_EFFORT))
 }
 
-fn misfit(sample: &Sample, reference: &Reference) -> f64 {
+pub(super) fn misfit(sample: &Sample, reference: &Reference) -> f64 {
     whitened(sample, reference).misfits().iter().sum()
 }
 

@@ -196,7 +196,12 @@ impl Pairs for Running<'_> {
         if self.metropolis.proposals > 0 {
             self.pairs.jump(source, paces, stream, &mut self.proposing)?;
         }
-        self.metropolis.walk(&mut self.pairs, (self.time - 1, paces), stream, &mut self.potential)
+        // Nothing more is read of a pair that has met after the average has ended.
+        let is_over = |pair: usize| self.time > self.metropolis.schedule.last() && self.pairs.have_met(pair);
+        let paces = Vec::from_iter(
+            (0..paces.len()).map(|pair| if is_over(pair) { Pace::Resting } else { paces[pair] }),
+        );
+        self.metropolis.walk(&mut self.pairs, (self.time - 1, &paces), stream, &mut self.potential)
     }
 
     fn have_met(&self, pair: usize) -> bool {

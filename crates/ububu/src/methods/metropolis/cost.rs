@@ -6,12 +6,14 @@ use ububu_core::{Reference, Result};
 use ububu_coupling::Mixture;
 use ububu_dynamics::metropolis::{Move, States};
 
+use crate::approximation::Approximation;
 use crate::approximation::ensemble::{BLOCK_WIDTH, BLOCKS};
 use crate::warm_up::{Tuner, WarmUp, smallest};
 
 /// The independent proposals that an iteration may have. It always has local moves too, to free a chain from where the
 /// proposals are too sparse.
-const COUNTS: [usize; 5] = [1, 2, 3, 5, 7];
+const COUNTS: [usize; 5] = [1, 2, 3, 5, MOST_PROPOSALS];
+pub(super) const MOST_PROPOSALS: usize = 7;
 /// The renewal of local moves where none was measured. Convention.
 const USUAL_RENEWAL: f64 = 0.5;
 /// Reading a state's quantities takes about this many gradients' time, on the corpus.
@@ -116,6 +118,16 @@ impl Tuner<'_> {
         let count = self.options.sample_size.min(self.sample_limit());
         let (_, proposals) = self.proposals(reference, mixture, count)?;
         Ok(Mixing { states: mixture.log_weights(reference, sample), proposals, ..Mixing::default() })
+    }
+
+    /// The gradients' time that an effective sample would take the chains that made an approximation.
+    pub(crate) fn cost_of_draw(
+        &self,
+        Approximation { reference, sample, chains, .. }: &Approximation,
+    ) -> Result<f64> {
+        let renewal = Features::new(sample, &Array2::zeros((0, reference.dim()))).renewal(&sample.position);
+        let mixing = Mixing { renewal, ..self.mixing(reference, &Mixture::default(), sample)? };
+        Ok(mixing.best_count(chains.as_slice()).1)
     }
 
     /// Independent proposals that a run would look at, with importance weights whose mean is about 1.

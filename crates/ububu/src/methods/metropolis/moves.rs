@@ -20,6 +20,9 @@ const TRIAL: (usize, usize) = (3, 4);
 const GAP: f64 = 1e-6;
 /// Budget: the durations that are tried, as multiples of the usual one.
 const DURATIONS: Range<f64> = 0.25..16.0;
+/// A longer trajectory cannot pay if this share of the state is already forgotten. It brings the directions that are
+/// nearly Gaussian back to their size at the start.
+pub(super) const BRISK: f64 = 0.25;
 /// Another duration must cost less than this share of the last, since a trial errs by about as much.
 const WORTHWHILE: f64 = 0.85;
 
@@ -61,8 +64,7 @@ impl Tuner<'_> {
         let trial = |duration: f64| self.trial(warm_up, &features, Move { duration, ..kind });
         let first = trial(kind.duration)?;
         let (mut sampling, mut meeting) = (first, first);
-        // Twice the time for an iteration cannot pay if it already forgets half of the state.
-        while sampling.renewal < 0.5 && sampling.duration < DURATIONS.end * kind.duration {
+        while sampling.renewal < BRISK && sampling.duration < DURATIONS.end * kind.duration {
             let longer = trial(2.0 * sampling.duration)?;
             if longer.sampling > WORTHWHILE * sampling.sampling {
                 break;

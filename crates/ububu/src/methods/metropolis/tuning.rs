@@ -4,8 +4,8 @@ use ububu_coupling::{Meetings, Schedule, widening};
 use ububu_dynamics::metropolis::Proposal;
 use ububu_mlmc::LevelLaw;
 
-use super::cost::iteration_cost;
-use super::moves::Durations;
+use super::cost::{MOST_PROPOSALS, iteration_cost};
+use super::moves::{BRISK, Durations};
 use crate::diagnostics::{Diagnosis, Diagnostics};
 use crate::estimands::Kind;
 use crate::methods::allocation::Needs;
@@ -21,17 +21,28 @@ const DEAR_RUN: f64 = 50.0;
 const PILOT_SPREAD: f64 = 2.0;
 /// A replica is at most this many times a pilot's length, without a burn-in and with one. Its start then costs a twentieth.
 const LONGEST: (f64, f64) = (4.0, 10.0);
+/// The fewest iterations that a replica averages, and the fewest proposals of a close fit, with which nearly every pair
+/// meets in its first jump.
+const FEWEST_SAMPLES: u64 = 3;
+const FEWEST_PROPOSALS: usize = 3;
+/// Budget: a patient search for a funnel's mouth may take this share of the run's gradients, and this many in any case.
+const SEARCH: (f64, f64) = (0.25, 2e4);
 /// Budget: a chain that is slow to forget its state may take this many times as long as that to meet another.
 const MOST_MEMORIES: f64 = 60.0;
+/// Budget: a main run waits this many times as long for a pair as tuning did. A slow pair's correction is part of the
+/// estimate and of its error, and to refuse the runs that see one would do nothing for those that do not.
+const WAITING: u64 = 4;
 /// Budget: the steps of a trajectory where there are separate modes. Jumps do the work, and one whitening suits few of them.
 const STEPS_AMONG_MODES: f64 = 3.0;
 /// A schedule that only times meetings, and gives no weight to the starts themselves.
 pub(crate) const TIMING: Schedule = Schedule { burn_in: 3, samples: 1, lag: 3, patience: 0 };
 
 /// Heavy tails together with a meeting that takes longer than this are the mark of a funnel. Were meeting times
-/// geometric, one pair in 30,000 would take 15 medians.
-pub(crate) fn slow_meeting(meetings: &Meetings) -> u64 {
-    meetings.quantile(0.5).saturating_mul(15).max(100)
+/// geometric, one pair in 30,000 would take 15 medians. Jumps make the median say little of the rest, and a pair that
+/// then meets within the length of a replica of the `chains` is no outlier.
+pub(crate) fn slow_meeting(meetings: &Meetings, chains: Option<&Metropolis>) -> u64 {
+    let length = chains.filter(|chains| chains.proposals > 0).map_or(0, |chains| chains.schedule.last());
+    meetings.quantile(0.5).saturating_mul(15).max(100).max(length)
 }
 
 /// Budget: the iterations in which a pair should meet, on any posterior that the method suits.
@@ -52,7 +63,7 @@ pub(crate) fn plan(
 ) -> Result<Plan> {
     let (options, diagnostics) = (tuner.options, &warm_up.diagnostics);
     let is_close = method == Method::CoupledIndependent && select::is_close(diagnostics, options);
-    let kernel = tuner.kernel(warm_up, method, is_close, attempts)?;
+    let mut kernel = tuner.kernel(warm_up, method, is_close, attempts)?;
     let mut estimands = warm_up.estimands.clone();
     if is_close && kernel.uses_gradient_controls {
         let (proposals, weights) = tuner.weighed_proposals(warm_up)?;
@@ -60,6 +71,15 @@ pub(crate) fn plan(
     }
     // As in UBUBU, some ordinary noise is left.
     let estimands = estimands.weakened(options.kept_noise * options.far_from_gaussian);
+
+    let least_states = tuner.least_states(warm_up, is_close && kernel.uses_gradient_controls);
+    let least_variance = estimands.quantile_variance(kernel.uses_gradient_controls);
+    if is_close {
+        // The shortest run would otherwise have far more states than a coarse precision needs.
+        let wanted = least_states.max(PILOT_SPREAD * least_variance / tuner.precision().powi(2));
+        let enough = (wanted / (FEWEST_SAMPLES as f64 * options.least_replicas)) as usize;
+        kernel.proposals = kernel.proposals.min(enough.max(FEWEST_PROPOSALS));
+    }
 
     // More proposals would only make these pairs meet sooner.
     let timing = |start_spread: f64, patience: u64| Metropolis {
@@ -80,7 +100,7 @@ pub(crate) fn plan(
     // The burn-in that a long trajectory needs is far longer than its memory.
     let shortest = match kernel.sampling_duration {
         Some(duration) => ((timed.samples as f64 * kernel.moves[0].duration / duration) as u64).max(8),
-        None => timed.samples.max(2 * points),
+        None => timed.samples.max(FEWEST_SAMPLES * points),
     };
     let short = with_states(shortest);
     let states = short.states() as f64;
@@ -100,8 +120,8 @@ pub(crate) fn plan(
         variance = variance.min(PILOT_SPREAD * pilot()?.0);
     }
     let needs = Needs {
-        variance: variance.max(estimands.quantile_variance(kernel.uses_gradient_controls)),
-        least_states: tuner.least_states(warm_up, is_close && kernel.uses_gradient_controls),
+        variance: variance.max(least_variance),
+        least_states,
         shortest: states,
         longest: if is_close { LONGEST.0 } else { LONGEST.1 } * states,
     };
@@ -110,7 +130,7 @@ pub(crate) fn plan(
         block_width: tuner.main_block_width(allocation.replicas),
         ..with_states(allocation.samples)
     };
-    main.schedule.patience = tuner.patience_for(allocation.replicas, main.schedule.patience);
+    main.schedule.patience = WAITING * tuner.patience_for(allocation.replicas, main.schedule.patience);
 
     // A plan may be run for any goal, and a short run has too few pairs to come upon a funnel's slow ones.
     let stuck_mass = tuner.stuck_mass(warm_up, &kernel.moves)?;
@@ -124,17 +144,22 @@ pub(crate) fn plan(
         stuck_mass,
     };
     let patience = tuner.patience_for(allocation.replicas, timed.patience);
-    let search_patience = match select::funnel_search(signs, options) {
+    let run_cost = allocation.replicas * main.schedule.last() as f64 * iteration_cost(&main.moves);
+    let search = match select::funnel_search(signs, options) {
         FunnelSearch::Needless => None,
-        FunnelSearch::Patient => Some(patience),
-        FunnelSearch::Strict => Some(slow_meeting(&meetings).min(patience)),
+        FunnelSearch::Patient => {
+            Some((patience, (SEARCH.0 * run_cost).clamp(SEARCH.1, options.funnel_gradients)))
+        }
+        FunnelSearch::Strict => {
+            Some((slow_meeting(&meetings, Some(&main)).min(main.schedule.patience), options.funnel_gradients))
+        }
     };
-    if let Some(patience) = search_patience.filter(|_| options.runs(Check::Funnels)) {
+    if let Some((patience, budget)) = search.filter(|_| options.runs(Check::Funnels)) {
         let near = timing(options.near_spread, patience);
         tuner.require_stickiest_to_meet(warm_up, &near)?;
         // Other pairs wander up a funnel's mouth, and take as long to come back.
         let pair_cost = 2.0 * meetings.mean() * iteration_cost(&near.moves);
-        let pairs = ((options.funnel_gradients / pair_cost) as u64).clamp(PILOT_PAIRS, options.funnel_pairs);
+        let pairs = ((budget / pair_cost) as u64).clamp(PILOT_PAIRS, options.funnel_pairs);
         tuner.timed_pairs(warm_up, &near, pairs)?;
     }
     // Among the many starts of a fine run, one would lie far enough up a tail to swamp the rest. A coarser run
@@ -175,7 +200,10 @@ impl Tuner<'_> {
         attempts: &[Attempt],
     ) -> Result<Metropolis> {
         let (options, diagnostics, dim) = (self.options, &warm_up.diagnostics, self.model.dim() as f64);
+        let is_jumping = method == Method::CoupledIndependent && select::can_jump(diagnostics, options);
         let kinds: &[_] = match method {
+            // Only jumps make pairs meet across modes. Within one, single steps also free a chain from a narrow place.
+            _ if is_jumping && diagnostics.separate_modes > 0 => &[Proposal::Hamiltonian],
             Method::CoupledRwm => &[Proposal::RandomWalk],
             Method::CoupledMala => &[Proposal::Langevin],
             _ => &[Proposal::Hamiltonian, Proposal::CrankNicolson],
@@ -192,7 +220,10 @@ impl Tuner<'_> {
         let mut sampling_duration = None;
         if diagnostics.separate_modes > 0 {
             moves[0].duration = moves[0].duration.min(STEPS_AMONG_MODES * moves[0].step_size);
-        } else if moves[0].proposal == Proposal::Hamiltonian && !is_close {
+        } else if moves[0].proposal == Proposal::Hamiltonian
+            && !is_close
+            && !(is_jumping && warm_up.mixing.renewal > BRISK)
+        {
             let Durations { meeting, sampling, renewal } = self.durations(warm_up, moves[0])?;
             (moves[0].duration, sampling_duration) = (meeting, (sampling != meeting).then_some(sampling));
             patience = patience.max(MOST_MEMORIES / renewal);
@@ -214,10 +245,11 @@ impl Tuner<'_> {
             && !select::has_heavy_tails(diagnostics, options)
             && (is_close || (warm_up.estimands.uncontrolled() < 0.5 && kurtosis < 6.0));
         Ok(Metropolis {
-            proposals: if method == Method::CoupledIndependent {
-                warm_up.mixing.best_count(&moves).0
-            } else {
-                0
+            proposals: match method {
+                // Local moves never leave a separate mode, so they count for little beside jumps.
+                Method::CoupledIndependent if diagnostics.separate_modes > 0 => MOST_PROPOSALS,
+                Method::CoupledIndependent => warm_up.mixing.best_count(&moves).0,
+                _ => 0,
             },
             moves,
             sampling_duration,
@@ -236,8 +268,8 @@ impl Tuner<'_> {
         let Schedule { burn_in, samples, patience, .. } = timed;
         let (burn_in, lag, patience) = match kernel.sampling_duration {
             // A start is one point among many, and the first jump leaves it. A state that a pair has not yet left
-            // counts for 1/lag, so the lag is as long as lets most pairs meet before the leader's average ends.
-            _ if is_close => (self.settings.burn_in.unwrap_or(0), samples.saturating_sub(2).max(2), patience),
+            // counts for 1/lag, so the follower starts only as the leader's average ends.
+            _ if is_close => (self.settings.burn_in.unwrap_or(0), samples.saturating_sub(1).max(2), patience),
             // The follower starts where the leader's average ends, and they meet in a second burn-in.
             Some(_) => (
                 burn_in,
