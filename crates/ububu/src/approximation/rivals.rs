@@ -1,8 +1,8 @@
 //! The search for modes beside a transport map.
 //!
 //! A map that was fitted to one mode twists the others past recognition, so descents must run in the target's own
-//! coordinates. There they also fall down every funnel, so only a mode with mass counts as a rival. The rest are left to a
-//! search under the map, which has undone the funnels that it knows.
+//! coordinates. There they also fall down every funnel, so only a mode with mass counts as a rival. The other ends are leads
+//! for a search under the map, which has undone the funnels that it knows.
 
 use ndarray::{Array2, Axis, concatenate};
 use ububu_core::optimiser::End;
@@ -43,7 +43,7 @@ impl Tuner<'_> {
         let starts =
             concatenate![Axis(0), scanned, self.box_starts(&bulk), self.suggested_starts(&bulk, &first)?];
         let mut ends = self.descents(&bulk, &starts)?;
-        ends.retain(|end| end.end == End::Converged);
+        ends.retain(|end| end.end != End::Known && end.energy.is_finite());
         ends.sort_by(|a, b| a.energy.total_cmp(&b.energy));
 
         let (mut leads, mut seen) =
@@ -58,7 +58,7 @@ impl Tuner<'_> {
         let mut has_rival = mode.map_or(Ok(false), is_rival)?;
         for end in ends {
             let Some(start) = shifted(&bulk.reference, &end.position) else { continue };
-            if !has_rival && !is_covered(start.mean()) {
+            if end.end == End::Converged && !has_rival && !is_covered(start.mean()) {
                 if !self.is_new(start.mean(), end.energy, &Vec::from_iter(&seen))? {
                     continue;
                 } else if let Some(mode) = self.polished(&start, &bulk, end.end)? {
